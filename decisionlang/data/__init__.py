@@ -1,0 +1,1 @@
+"""A file or table to checked arrays that remember their lines."""

@@ -1,0 +1,1 @@
+"""One row's story as a log density, filter, smoother, simulator, tracker and agent."""

@@ -1,0 +1,1 @@
+"""The typed expression graph, its evaluator, and the factor graph."""

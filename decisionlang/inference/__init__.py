@@ -1,0 +1,1 @@
+"""NUTS and optimisers, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Types, and each operator, function and distribution, for any array library."""

@@ -1,0 +1,1 @@
+"""Fits, summaries, storage and plots."""
