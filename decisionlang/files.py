@@ -1,0 +1,96 @@
+"""Reading the user's files, and writing ours so that nothing is lost."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from decisionlang.errors import DecisionError, UsageError, did_you_mean
+
+FilePath = str | os.PathLike[str]
+
+_GZIP_MARK = b"\x1f\x8b"
+
+
+def read_bytes(path: FilePath, error: type[DecisionError]) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
+    try:
+        raw = Path(path).expanduser().read_bytes()
+        return gzip.decompress(raw) if raw.startswith(_GZIP_MARK) else raw
+    except FileNotFoundError:
+        raise error.of(f"there is no file `{path}`", hint=_similar_file(Path(path))) from None
+    except IsADirectoryError:
+        raise error.of(f"`{path}` is a folder, not a file") from None
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error) as fault:
+        raise error.of(f"cannot read `{path}`: {_reason(fault)}") from None
+
+
+def decode(raw: bytes, path: FilePath, error: type[DecisionError]) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    if match is None:
+        raise error.of(f"`{path}` is not text in UTF-8, UTF-16 or Windows-1252", hint="save it as UTF-8")
+    return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: FilePath, error: type[DecisionError]) -> str:
+    return decode(read_bytes(path, error), path, error)
+
+
+def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuses, before any long work, a path that `replacing` could not or should not write."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if os.path.isdir(target):
+        raise UsageError.of(f"cannot write `{path}`: it is a folder", hint="name a file inside it")
+    if not os.path.isdir(target.parent):
+        raise UsageError.of(f"cannot write `{path}`: there is no folder `{Path(path).parent}`")
+    if os.path.isfile(target):
+        sources = map(os.path.expanduser, inputs)
+        if any(os.path.exists(source) and target.samefile(source) for source in sources):
+            raise UsageError.of(f"`{path}` is an input, and would be overwritten", hint="choose another name")
+        if not os.access(target, os.W_OK):
+            raise UsageError.of(f"cannot write `{path}`: it is read-only")
+    if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):
+        raise UsageError.of(f"cannot write `{path}`: its folder is read-only")
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """Yields a path to write, which becomes `path` only if the block succeeds."""
+    check_destination(path)
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    try:
+        if _is_stream(path):
+            yield Path(path)
+            return
+        # In a folder of its own, the draft keeps its name and gets a new file's ordinary permissions.
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
+            draft = Path(folder, Path(path).name)
+            yield draft
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as fault:
+        raise UsageError.of(f"cannot write `{path}`: {_reason(fault)}") from None
+
+
+def _is_stream(path: FilePath) -> bool:
+    """A pipe or a device must be written to, never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def _reason(fault: Exception) -> str:
+    return (getattr(fault, "strerror", None) or str(fault)).lower()
+
+
+def _similar_file(path: Path) -> str | None:
+    try:
+        return did_you_mean(path.name, os.listdir(path.parent))
+    except OSError:
+        return None
