@@ -1,0 +1,176 @@
+"""Whether a sampler's draws can be trusted, in numbers and in words.
+
+The limits on R-hat and effective sample size are those of Vehtari et al. (2021).
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+
+from decisionlang.errors import counted, listed
+
+INTERVAL_MASS = 0.94
+HIGHEST_RHAT = 1.01
+LEAST_ESS_PER_CHAIN = 100
+_RHAT_OF_SEPARATE_PEAKS = 1.1
+_TOLERATED_DIVERGENT_SHARE = 0.005
+_TOLERATED_SATURATED_SHARE = 0.05
+_FEWEST_DRAWS = 8
+_TAILS = (0.05, 0.95)
+_MOST_NAMES = 6
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What the draws of one number say. NaN where they say nothing."""
+
+    median: float = nan
+    mean: float = nan
+    sd: float = nan
+    low: float = nan
+    high: float = nan
+    bulk_ess: float = nan
+    tail_ess: float = nan
+    rhat: float = nan
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failures: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        return not self.failures
+
+
+def preload() -> None:
+    """Pay for the slow import now; safe in any thread."""
+    importlib.import_module("arviz_stats.base")
+
+
+def measure(draws: np.ndarray) -> Statistics:
+    """Statistics of one number's draws, laid out as [chains, draws]."""
+    if np.isnan(draws).any():
+        return Statistics()
+    first = float(draws.flat[0])
+    if (draws == first).all():
+        return Statistics(median=first, mean=first, sd=0.0, low=first, high=first)
+    with np.errstate(all="ignore"):
+        moments = float(np.median(draws)), float(draws.mean()), float(draws.std(ddof=1))
+        return Statistics(*moments, *_interval(draws), *_mixing(draws))
+
+
+def _interval(draws: np.ndarray) -> tuple[float, float]:
+    from arviz_stats.base import array_stats
+
+    # Widths between two infinite draws would be NaN, and win.
+    largest = np.finfo(np.float64).max / 4
+    ends = array_stats.hdi(draws.clip(-largest, largest).ravel(), INTERVAL_MASS)
+    low, high = np.where(abs(ends) == largest, ends * np.inf, ends)
+    return float(low), float(high)
+
+
+def _mixing(draws: np.ndarray) -> tuple[float, float, float]:
+    from arviz_stats.base import array_stats
+
+    chains, length = draws.shape
+    if length < _FEWEST_DRAWS or not np.isfinite(draws).all():
+        return nan, nan, nan
+    # R-hat compares chains, so a lone chain is compared with itself, half against half.
+    compared = draws if chains > 1 else draws[0, length % 2 :].reshape(2, -1)
+    return (
+        float(array_stats.ess(draws, method="bulk")),
+        float(array_stats.ess(draws, method="tail", prob=_TAILS)),
+        float(array_stats.rhat(compared)),
+    )
+
+
+def judge(
+    entries: Mapping[str, Statistics], sample_stats: Mapping[str, np.ndarray], *, chains: int, draws: int
+) -> Verdict:
+    """Judge the sampled entries, and the `diverging` and `reached_max_treedepth` flags of each draw."""
+    if not entries:
+        return Verdict()
+    if draws < _FEWEST_DRAWS:
+        return Verdict((f"{counted(draws, 'draw')} per chain cannot show convergence; try `--draws 1000`",))
+    # An entry that the others determine is constant too, so only a standstill of all is a fault.
+    moving = {name: entry for name, entry in entries.items() if entry.sd != 0}
+    if not moving:
+        return Verdict(("the sampler never left its starting point; try another `--seed` or `--init`",))
+    failures = [_broken(moving), _disagreement(moving, chains, draws), _scarcity(moving, chains, draws)]
+    cautions = [_saturation(sample_stats.get("reached_max_treedepth"))]
+    diverging = sample_stats.get("diverging")
+    if diverging is not None and diverging.any():
+        serious = diverging.mean() > _TOLERATED_DIVERGENT_SHARE
+        (failures if serious else cautions).append(_divergences(diverging, serious))
+    return Verdict(tuple(filter(None, failures)), tuple(filter(None, cautions)))
+
+
+def _broken(entries: Mapping[str, Statistics]) -> str | None:
+    names = [name for name, entry in entries.items() if not np.isfinite(entry.mean)]
+    if not names:
+        return None
+    return f"some draws of {listed(names, most=_MOST_NAMES)} are not finite numbers; try a narrower prior"
+
+
+def _disagreement(entries: Mapping[str, Statistics], chains: int, draws: int) -> str | None:
+    rhats = {name: entry.rhat for name, entry in entries.items() if entry.rhat > HIGHEST_RHAT}
+    if not rhats:
+        return None
+    names = sorted(rhats, key=lambda name: -rhats[name])
+    worst = rhats[names[0]]
+    who = "the chains" if chains > 1 else "the early and late draws of the chain"
+    advice = f"try `--draws {_more_draws(draws, 4)}`"
+    if worst > _RHAT_OF_SEPARATE_PEAKS and draws >= LEAST_ESS_PER_CHAIN:
+        advice = (
+            "the posterior may have several peaks, or a ridge: try narrower priors, "
+            f"pinning a weight with `--set`, or `--draws {_more_draws(draws, 4)}`"
+        )
+    return (
+        f"{who} disagree about {listed(names, most=_MOST_NAMES)} "
+        f"(R-hat up to {worst:.4g}; it should be at most {HIGHEST_RHAT}); {advice}"
+    )
+
+
+def _scarcity(entries: Mapping[str, Statistics], chains: int, draws: int) -> str | None:
+    needed = LEAST_ESS_PER_CHAIN * chains
+    sizes = {name: float(np.fmin(entry.bulk_ess, entry.tail_ess)) for name, entry in entries.items()}
+    names = sorted((name for name in sizes if sizes[name] < needed), key=sizes.__getitem__)
+    if not names:
+        return None
+    least = sizes[names[0]]
+    part = "bulk" if entries[names[0]].bulk_ess == least else "tail"
+    return (
+        f"too few independent draws of {listed(names, most=_MOST_NAMES)} "
+        f"({part} ESS as low as {int(least)}; it should be at least {needed}); "
+        f"try `--draws {_more_draws(draws, min(2 * needed / least, 10))}`"
+    )
+
+
+def _more_draws(draws: int, factor: float) -> int:
+    return int(np.ceil(draws * max(factor, 4) / 1000)) * 1000
+
+
+def _divergences(diverging: np.ndarray, serious: bool) -> str:
+    effect = (
+        "so the estimates may be biased" if serious else "which is rare enough to matter only in the tails"
+    )
+    return (
+        f"{int(diverging.sum()):,} of {counted(diverging.size, 'draw')} diverged, {effect}; "
+        "try narrower priors, or smoothing any sharp step that depends on a weight"
+    )
+
+
+def _saturation(saturated: np.ndarray | None) -> str | None:
+    if saturated is None or saturated.mean() <= _TOLERATED_SATURATED_SHARE:
+        return None
+    return (
+        f"{saturated.mean():.0%} of the draws reached the greatest tree depth, which makes sampling slow; "
+        "try narrower priors on the weights that the data says little about"
+    )

@@ -1,0 +1,193 @@
+"""What fitting returns: one fit, or one for each value of a column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from decisionlang.diagnostics import convergence
+from decisionlang.errors import counted, listed
+from decisionlang.files import FilePath
+from decisionlang.results.quantity import Entry, Quantity
+from decisionlang.results.strict_json import strict
+
+if TYPE_CHECKING:
+    import polars as pl
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+__all__ = ["Fit", "GroupedFit", "Quantity"]
+
+_KINDS = ("weight", "threshold", "report")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Fit:
+    """Estimates of a spec's weights, with all that went into them."""
+
+    method: str
+    quantities: Sequence[Quantity]
+    rows: int
+    converged: bool = True
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    log_likelihood: float | None = None
+    sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    data: pl.DataFrame | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    @property
+    def sampled(self) -> bool:
+        """Whether this holds posterior draws, rather than an optimum."""
+        return self.method == "nuts"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        chains, draws = self.quantities[0].values.shape[:2] if self.quantities else (1, 1)
+        return chains, draws
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Each weight, threshold and report as [chains, draws, *options]."""
+        return {quantity.name: quantity.values for quantity in self.quantities}
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        """The point estimates, nested by option as `--weights` takes them."""
+        return {quantity.name: quantity.nested() for quantity in self.quantities if quantity.kind != "report"}
+
+    def entries(self) -> list[Entry]:
+        """Every fitted number: weights, then thresholds, then reports."""
+        ordered = sorted(self.quantities, key=lambda quantity: _KINDS.index(quantity.kind))
+        return [entry for quantity in ordered for entry in quantity.entries()]
+
+    @cached_property
+    def _statistics(self) -> dict[str, convergence.Statistics]:
+        return {entry.name: convergence.measure(entry.draws) for entry in self.entries()}
+
+    def judge(self) -> list[str]:
+        """Check the draws, mark the fit if they fail, and return the warnings that this added."""
+        if not self.sampled:
+            return []
+        free = [entry.name for entry in self.entries() if entry.quantity.kind != "report" and not entry.fixed]
+        chains, draws = self.shape
+        verdict = convergence.judge(
+            {name: self._statistics[name] for name in free}, self.sample_stats, chains=chains, draws=draws
+        )
+        added = [text for text in verdict.failures + verdict.cautions if text not in self.warnings]
+        self.warnings = [*self.warnings, *added]
+        self.converged = self.converged and verdict.converged
+        return added
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `summary`, as dictionaries."""
+        if self.sampled:
+            return [entry.posterior_row(self._statistics[entry.name]) for entry in self.entries()]
+        return [entry.optimum_row(robust=self.method == "mle") for entry in self.entries()]
+
+    def summary(self) -> pl.DataFrame:
+        """A row for each entry. `low` and `high` bound a 94% interval."""
+        import polars as pl
+
+        records = self.records()
+        types = {"name": pl.String, "kind": pl.String, "fixed": pl.Boolean, "unidentified": pl.Boolean}
+        columns = records[0] if records else types
+        return pl.DataFrame(records, schema={column: types.get(column, pl.Float64) for column in columns})
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `fit --json` prints."""
+        result: dict[str, Any] = {"method": self.method, "converged": self.converged, "rows": self.rows}
+        if self.log_likelihood is not None:
+            result["log_likelihood"] = self.log_likelihood
+        result |= {"warnings": self.warnings, "notes": self.notes, "weights": {}, "reports": {}}
+        for record in self.records():
+            name = record.pop("name")
+            result["reports" if record["kind"] == "report" else "weights"][name] = record
+        return strict(result)
+
+    def to_arviz(self) -> xr.DataTree:
+        """The `posterior` and `sample_stats` groups, as ArviZ takes them."""
+        from decisionlang.results.layout import to_datatree
+
+        return to_datatree(self)
+
+    def plot(
+        self, truth: Mapping[str, Any] | None = None, names: Sequence[str] | None = None
+    ) -> dict[str, Figure]:
+        """Posteriors, traces and autocorrelation, or the estimates of an optimum, as figures by name."""
+        from decisionlang.results.plots import plot_all
+
+        return plot_all({"": self}, truths={"": truth or {}}, names=names)
+
+    def save(self, path: FilePath, data: bool = True) -> None:
+        """Write a netCDF file that also holds the spec and, unless `data` is false, the data."""
+        from decisionlang.results.storage import save_fit
+
+        save_fit(self, path, data=data)
+
+    def __repr__(self) -> str:
+        chains, draws = self.shape
+        facts = [self.method, counted(self.rows, "row")]
+        if self.sampled:
+            facts.append(f"{counted(chains, 'chain')} of {counted(draws, 'draw')}")
+        facts.append("converged" if self.converged else "NOT CONVERGED")
+        if self.warnings:
+            facts.append(counted(len(self.warnings), "warning"))
+        return f"<Fit of {listed(self.draws, most=6) or 'no weights'}: {', '.join(facts)}>"
+
+
+class GroupedFit(Mapping[str, Fit]):
+    """A separate fit for each value of the column `by`."""
+
+    def __init__(self, by: str, fits: Mapping[str, Fit]) -> None:
+        self.by = by
+        self._fits = {str(label): fit for label, fit in fits.items()}
+
+    def __getitem__(self, label: object) -> Fit:
+        return self._fits[str(label)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    @property
+    def converged(self) -> bool:
+        return all(fit.converged for fit in self.values())
+
+    def summary(self) -> pl.DataFrame:
+        """Every fit's summary, with its label in the column `group`."""
+        import polars as pl
+
+        return pl.concat(
+            fit.summary().select(pl.lit(label).alias("group"), pl.all()) for label, fit in self.items()
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `fit --by COLUMN --json` prints."""
+        return {"groups": {label: fit.to_dict() for label, fit in self.items()}}
+
+    def plot(self, names: Sequence[str] | None = None) -> dict[str, Figure]:
+        """The figures of `Fit.plot`, with the groups together."""
+        from decisionlang.results.plots import plot_all
+
+        return plot_all(self, names=names)
+
+    def save(self, path: FilePath, data: bool = True) -> None:
+        """Write every fit into one netCDF file."""
+        from decisionlang.results.storage import save_fit
+
+        save_fit(self, path, data=data)
+
+    def __repr__(self) -> str:
+        failed = [label for label, fit in self.items() if not fit.converged]
+        verdict = f"NOT CONVERGED for {listed(failed)}" if failed else "converged"
+        return f"<GroupedFit by `{self.by}`: {listed(self)}; {verdict}>"

@@ -1,0 +1,118 @@
+"""One fitted weight, threshold or report, and the summary of each of its entries."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+
+from decisionlang.diagnostics.convergence import INTERVAL_MASS, Statistics
+
+_HALF_WIDTH_IN_SDS = NormalDist().inv_cdf((1 + INTERVAL_MASS) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """`values` is [chains, draws, *axes], or [1, 1, *axes] for an optimum; the other arrays are [*axes].
+
+    Each axis is a set's name and its options. `fixed` entries were held, not estimated.
+    """
+
+    name: str
+    kind: Literal["weight", "threshold", "report"]
+    axes: tuple[tuple[str, tuple[str, ...]], ...]
+    values: np.ndarray
+    fixed: np.ndarray
+    unidentified: np.ndarray
+    sd: np.ndarray | None = None
+    robust_sd: np.ndarray | None = None
+
+    def entries(self) -> list[Entry]:
+        cells = itertools.product(*(options for _, options in self.axes))
+        return [
+            Entry(f"{self.name}[{','.join(cell)}]" if cell else self.name, self, index)
+            for cell, index in zip(cells, np.ndindex(self.values.shape[2:]), strict=True)
+        ]
+
+    def point(self) -> np.ndarray:
+        """The optimum or the posterior median. Shares still add up to 1, which their medians need not."""
+        median = np.asarray(np.median(self.values, axis=(0, 1)))
+        if not self._holds_shares():
+            return median
+        free = np.where(self.fixed, 0, median).sum(-1, keepdims=True)
+        room = 1 - np.where(self.fixed, median, 0).sum(-1, keepdims=True)
+        return np.where(self.fixed, median, median * room / np.where(free > 0, free, 1))
+
+    def _holds_shares(self) -> bool:
+        if not self.axes or self.values.shape[:2] == (1, 1):
+            return False
+        return bool((self.values >= 0).all() and np.allclose(self.values.sum(-1), 1, rtol=0, atol=1e-9))
+
+    def nested(self) -> Any:
+        """The point estimate as a number, or as dictionaries nested by option."""
+        return _nest(self.point(), [options for _, options in self.axes])
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One number of a quantity, such as `asc[train]`."""
+
+    name: str
+    quantity: Quantity
+    index: tuple[int, ...]
+
+    @property
+    def draws(self) -> np.ndarray:
+        return self.quantity.values[:, :, *self.index]
+
+    @property
+    def fixed(self) -> bool:
+        return bool(self.quantity.fixed[self.index])
+
+    @property
+    def unidentified(self) -> bool:
+        return bool(self.quantity.unidentified[self.index])
+
+    def posterior_row(self, statistics: Statistics) -> dict[str, Any]:
+        return self._row(
+            estimate=statistics.median,
+            mean=statistics.mean,
+            sd=statistics.sd,
+            low=statistics.low,
+            high=statistics.high,
+            ess=statistics.bulk_ess,
+            tail_ess=statistics.tail_ess,
+            rhat=statistics.rhat,
+        )
+
+    def optimum_row(self, *, robust: bool) -> dict[str, Any]:
+        estimate, sd = float(self.draws[0, 0]), self._error(self.quantity.sd)
+        errors = {"sd": sd, "robust_sd": self._error(self.quantity.robust_sd)} if robust else {"sd": sd}
+        margin = _HALF_WIDTH_IN_SDS * sd
+        return self._row(estimate=estimate, **errors, low=estimate - margin, high=estimate + margin)
+
+    def _error(self, errors: np.ndarray | None) -> float:
+        return math.nan if errors is None else float(errors[self.index])
+
+    def _row(self, **numbers: float) -> dict[str, Any]:
+        shown = ("estimate", "mean") if self.fixed else numbers
+        return {
+            "name": self.name,
+            "kind": self.quantity.kind,
+            **{
+                key: value if key in shown and not math.isnan(value) else None
+                for key, value in numbers.items()
+            },
+            "fixed": self.fixed,
+            "unidentified": self.unidentified,
+        }
+
+
+def _nest(values: np.ndarray, axes: list[tuple[str, ...]]) -> Any:
+    if not axes:
+        return float(values)
+    return {option: _nest(part, axes[1:]) for option, part in zip(axes[0], values, strict=True)}

@@ -1,0 +1,206 @@
+"""Fits as netCDF files. docs/saved-fits.md defines the format; every version of it must stay readable."""
+
+from __future__ import annotations
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from decisionlang.errors import DataError
+from decisionlang.files import FilePath, read_bytes, replacing
+from decisionlang.results.fit import Fit, GroupedFit
+from decisionlang.results.layout import Group, group_attributes, lay_out
+from decisionlang.results.quantity import Quantity
+from decisionlang.results.strict_json import strict
+
+FORMAT_VERSION = 1
+_VERSION_ATTRIBUTE = "decisionlang_format"
+_OWN_GROUP = "decisionlang"
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_PLAIN_FIELDS = ("method", "rows", "converged", "warnings", "notes", "sources", "options", "seed")
+
+
+def save_fit(fit: Fit | GroupedFit, path: FilePath, *, data: bool = True) -> None:
+    import h5netcdf
+
+    # In memory, HDF5 needs no file locks, and a full disk is an ordinary error.
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as root:
+        root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
+        if isinstance(fit, GroupedFit):
+            _write_grouped(root, fit, data)
+        else:
+            _write_fit(root, fit, data)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.getbuffer())
+
+
+def _write_grouped(node: Any, fits: GroupedFit, data: bool) -> None:
+    places = {label: f"group_{number}" for number, label in enumerate(fits)}
+    _write_record(node.create_group(_OWN_GROUP), {"by": fits.by, "groups": places})
+    for label, place in places.items():
+        _write_fit(node.create_group(place), fits[label], data)
+
+
+def _write_fit(node: Any, fit: Fit, data: bool) -> None:
+    groups = lay_out(fit)
+    for name, group in groups.items():
+        _write_group(node.create_group(name), group, group_attributes(fit))
+    record = {name: getattr(fit, name) for name in _PLAIN_FIELDS} | {
+        # Text, because it may be infinite.
+        "log_likelihood": None if fit.log_likelihood is None else repr(float(fit.log_likelihood)),
+        "quantities": [_describe(each, groups["posterior"].names[each.name]) for each in fit.quantities],
+        "sample_stats": groups["sample_stats"].names if fit.sample_stats else {},
+    }
+    own = node.create_group(_OWN_GROUP)
+    _write_record(own, record)
+    if data and fit.data is not None:
+        parquet = io.BytesIO()
+        fit.data.write_parquet(parquet, compression="zstd")
+        _write_bytes(own, "data", parquet.getvalue())
+
+
+def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
+    return {
+        "name": quantity.name,
+        "kind": quantity.kind,
+        "variable": variable,
+        "axes": [{"name": name, "options": options} for name, options in quantity.axes],
+        "fixed": np.flatnonzero(quantity.fixed),
+        "unidentified": np.flatnonzero(quantity.unidentified),
+        "sd": None if quantity.sd is None else np.ravel(quantity.sd),
+        "robust_sd": None if quantity.robust_sd is None else np.ravel(quantity.robust_sd),
+    }
+
+
+def _write_group(node: Any, group: Group, attributes: dict[str, str]) -> None:
+    import h5py
+
+    node.attrs.update(attributes)
+    node.dimensions = {name: len(labels) for name, labels in group.coordinates.items()}
+    for name, labels in group.coordinates.items():
+        dtype = h5py.string_dtype() if labels.dtype == object else labels.dtype
+        node.create_variable(name, (name,), dtype, data=labels)
+    for name, (dimensions, values) in group.variables.items():
+        _write_array(node, name, dimensions, values)
+
+
+def _write_array(node: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
+    stored = values.astype(np.int8) if values.dtype == bool else values
+    variable = node.create_variable(name, dimensions, data=stored, fletcher32=values.size > 1)
+    if values.dtype == bool:
+        variable.attrs["dtype"] = "bool"
+
+
+def _write_record(node: Any, record: dict[str, Any]) -> None:
+    _write_bytes(node, "record", json.dumps(strict(record), default=str).encode())
+
+
+def _write_bytes(node: Any, name: str, content: bytes) -> None:
+    node.dimensions[f"{name}_byte"] = len(content)
+    _write_array(node, name, (f"{name}_byte",), np.frombuffer(content, np.uint8))
+
+
+def is_saved_fit(path: FilePath) -> bool:
+    """Whether the file begins as a saved fit does. A pipe is left unread."""
+    try:
+        if not (file := Path(path).expanduser()).is_file():
+            return False
+        with file.open("rb") as stream:
+            return stream.read(len(_SIGNATURE)) == _SIGNATURE
+    except OSError:
+        return False
+
+
+def load_fit(path: FilePath) -> Fit | GroupedFit:
+    """Open a file that `fit -o` or `Fit.save` wrote."""
+    import h5py
+
+    content = read_bytes(path, DataError)
+    if not content.startswith(_SIGNATURE):
+        raise _not_a_fit(path)
+    try:
+        with h5py.File(io.BytesIO(content), "r") as root:
+            _check_version(root, path)
+            return _read(root)
+    except (
+        OSError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+    ) as error:
+        raise DataError.of(
+            f"`{path}` is damaged, and cannot be read as a saved fit", hint="copy it again, or fit again"
+        ) from error
+
+
+def _not_a_fit(path: object) -> Exception:
+    return DataError.of(
+        f"`{path}` is not a saved fit", hint="`decisionlang fit SPEC DATA -o FIT.nc` saves one"
+    )
+
+
+def _check_version(root: Any, path: object) -> None:
+    if _VERSION_ATTRIBUTE not in root.attrs:
+        raise _not_a_fit(path)
+    version = np.asarray(root.attrs[_VERSION_ATTRIBUTE]).item()
+    if version > FORMAT_VERSION:
+        raise DataError.of(
+            f"`{path}` has a newer format, version {version}; this decisionlang reads up to {FORMAT_VERSION}",
+            hint="upgrade decisionlang",
+        )
+
+
+def _read(node: Any) -> Any:
+    own = node[_OWN_GROUP]
+    record = json.loads(own["record"][()].tobytes())
+    if "groups" in record:
+        return GroupedFit(record["by"], {label: _read(node[at]) for label, at in record["groups"].items()})
+    return Fit(
+        **{name: record[name] for name in _PLAIN_FIELDS},
+        log_likelihood=None if record["log_likelihood"] is None else float(record["log_likelihood"]),
+        quantities=tuple(_read_quantity(node["posterior"], each) for each in record["quantities"]),
+        sample_stats={
+            name: _read_array(node["sample_stats"][at]) for name, at in record["sample_stats"].items()
+        },
+        data=_read_table(own["data"][()].tobytes()) if "data" in own else None,
+    )
+
+
+def _read_array(variable: Any) -> np.ndarray:
+    values = np.asarray(variable[()])
+    return values.astype(bool) if "dtype" in variable.attrs else values
+
+
+def _read_table(parquet: bytes) -> Any:
+    import polars as pl
+
+    try:
+        return pl.read_parquet(io.BytesIO(parquet))
+    except pl.exceptions.PolarsError as error:
+        raise ValueError("the stored data is not Parquet") from error
+
+
+def _read_quantity(posterior: Any, record: dict[str, Any]) -> Quantity:
+    axes = tuple((axis["name"], tuple(axis["options"])) for axis in record["axes"])
+    shape = tuple(len(options) for _, options in axes)
+    values = np.asarray(posterior[record["variable"]][()], dtype=np.float64)
+    if values.ndim < 2 or values.shape[2:] != shape:
+        raise ValueError(f"the draws of {record['name']} do not match its options")
+
+    def flags(key: str) -> np.ndarray:
+        return np.isin(np.arange(np.prod(shape, dtype=int)), record[key]).reshape(shape)
+
+    def errors(key: str) -> np.ndarray | None:
+        return None if record[key] is None else np.array(record[key], dtype=np.float64).reshape(shape)
+
+    name, kind = record["name"], record["kind"]
+    return Quantity(
+        name, kind, axes, values, flags("fixed"), flags("unidentified"), errors("sd"), errors("robust_sd")
+    )
