@@ -1,0 +1,234 @@
+"""Ahead-of-time compilation in float64, behind an in-memory and a per-user cache."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import sys
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+import platformdirs
+from jax.experimental import serialize_executable
+
+MEMORY_ENTRIES = 64
+DISK_BYTES = 256 * 2**20
+_SUFFIX = ".xla"
+
+_memory: OrderedDict[str, "Executable"] = OrderedDict()
+_lock = threading.Lock()
+# Threads that want the same program wait for the first of them instead of compiling it again.
+_building = [threading.Lock() for _ in range(64)]
+_compilations = 0
+
+
+class Executable:
+    """A compiled function. Any thread may call it, with NumPy or device arrays."""
+
+    def __init__(self, flat: jax.stages.Compiled) -> None:
+        self._flat = flat
+
+    def __call__(self, *args: Any) -> Any:
+        with jax.enable_x64(True):
+            return self._flat(*jax.tree.leaves(args))
+
+
+class Program:
+    """A function on its way to being compiled.
+
+    Making one does the Python work (a cache look-up, or else tracing), and `compile` does XLA's, which
+    releases the GIL and so is worth handing to another thread. `key` identifies the executable.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *example_args: Any,
+        key: str | None = None,
+        fuse_matmul: bool = False,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._options = {} if fuse_matmul else {"xla_cpu_experimental_ynn_fusion_type": ""}
+        self._options.update(options or {})
+        leaves, tree = jax.tree.flatten(example_args)
+        with _float64():
+            types = [jax.typeof(leaf) for leaf in leaves]
+        setting = (_machine(), sorted(self._options.items()), tree, types)
+        self._ready = None
+        if key is not None:
+            self.key = _digest(key, *setting)
+            self._ready = _recall(self.key)
+            if self._ready is not None:
+                return
+        with _float64():
+            # Dropping unused arguments would give different functions the same text.
+            flat = jax.jit(lambda *flat: fn(*tree.unflatten(flat)), keep_unused=True)
+            self._lowered = flat.lower(*leaves)
+        text = self._lowered.as_text()
+        # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
+        self._storable = key is None or "lapack_" not in text
+        if key is None:
+            self.key = _digest(text, self._lowered.out_tree, *setting)
+
+    def compile(self) -> Executable:
+        with _building[hash(self.key) % len(_building)]:
+            return self._ready or _recall(self.key) or self._build()
+
+    def _build(self) -> Executable:
+        global _compilations
+        with _float64():
+            try:
+                flat = self._lowered.compile(self._options)
+            except jax.errors.JaxRuntimeError as error:
+                if "compile option" not in str(error):
+                    raise
+                flat = self._lowered.compile()  # The options only tune speed, and XLA may retire them.
+        with _lock:
+            _compilations += 1
+        if self._storable:
+            _store(self.key, flat)
+        return _remember(self.key, Executable(flat))
+
+
+def compiled(
+    fn: Callable[..., Any], *example_args: Any, key: str | None = None, fuse_matmul: bool = False
+) -> Executable:
+    """Compile `fn` for arguments shaped like `example_args`.
+
+    A `key` must determine what `fn` computes; shapes, versions and the CPU are added to it. Finding it
+    in a cache skips tracing as well. `fuse_matmul` suits kernels made of matrix products.
+    """
+    return Program(fn, *example_args, key=key, fuse_matmul=fuse_matmul).compile()
+
+
+def on_device(tree: Any) -> Any:
+    """Copy a pytree of arrays to the device, keeping 64-bit types."""
+    with _float64():
+        return jax.device_put(tree)
+
+
+def compilations() -> int:
+    """How many programs XLA has really compiled here in this process."""
+    return _compilations
+
+
+def forget() -> None:
+    """Empty the in-memory cache."""
+    with _lock:
+        _memory.clear()
+
+
+@functools.cache
+def _device() -> Any:
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
+@contextlib.contextmanager
+def _float64() -> Iterator[None]:
+    with jax.enable_x64(True), jax.default_device(_device()):
+        yield
+
+
+@functools.cache
+def _machine() -> str:
+    """Everything outside a program that its machine code depends on."""
+    cpu = platform.node()  # Where the CPU's features cannot be read, share with no other host.
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        cpu = next((line for line in lines if line.startswith(("flags", "Features"))), cpu)
+    versions = (jax.__version__, jaxlib.__version__, np.__version__, sys.version)
+    hardware = (sys.platform, platform.machine(), cpu, os.cpu_count(), _device().device_kind)
+    return _digest(*versions, *hardware, os.environ.get("XLA_FLAGS"))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
+
+
+def _remember(key: str, executable: Executable) -> Executable:
+    with _lock:
+        _memory[key] = executable
+        _memory.move_to_end(key)
+        while len(_memory) > MEMORY_ENTRIES:
+            _memory.popitem(last=False)
+    return executable
+
+
+def _recall(key: str) -> Executable | None:
+    executable = _memory.get(key) or _load(key)
+    return None if executable is None else _remember(key, executable)
+
+
+def _folder() -> Path | None:
+    """The folder of executables, unless caching is off or someone else could write there."""
+    root = os.environ.get("DECISIONLANG_CACHE")
+    if root == "":
+        return None
+    folder = Path(root or platformdirs.user_cache_dir("decisionlang")).expanduser() / "compiled"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder if _is_private(folder.stat()) else None
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _load(key: str) -> Executable | None:
+    # Whatever goes wrong with the cache, compiling again puts it right.
+    with contextlib.suppress(Exception):
+        if (folder := _folder()) is None:
+            return None
+        path = folder / (key + _SUFFIX)
+        with path.open("rb") as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
+            checksum, payload = file.read(32), file.read()
+        if checksum != _checksum(key, payload):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)  # Eviction goes by last use.
+        with _float64():
+            flat = serialize_executable.deserialize_and_load(
+                *pickle.loads(payload), backend=_device().client, execution_devices=[_device()]
+            )
+        return Executable(flat)
+    return None
+
+
+def _store(key: str, flat: jax.stages.Compiled) -> None:
+    with contextlib.suppress(Exception):
+        if (folder := _folder()) is None:
+            return
+        payload = pickle.dumps(serialize_executable.serialize(flat))
+        handle, draft = tempfile.mkstemp(suffix=_SUFFIX, dir=folder)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(_checksum(key, payload) + payload)
+            os.replace(draft, folder / (key + _SUFFIX))
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        _evict(folder)
+
+
+def _evict(folder: Path) -> None:
+    files = [(path.stat(), path) for path in folder.glob("*" + _SUFFIX)]
+    total = 0
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        total += status.st_size
+        if total > DISK_BYTES:
+            path.unlink(missing_ok=True)

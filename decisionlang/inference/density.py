@@ -1,0 +1,66 @@
+"""What the sampler and the optimisers work on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from decisionlang.engine.compiling import Executable, Program, on_device
+
+
+class NoFiniteStart(Exception):
+    """The log density or its gradient is not finite at any start."""
+
+
+@dataclass(frozen=True)
+class Density:
+    """A log density `fn(position, arrays)` in pure JAX, on unconstrained float64 positions.
+
+    It needs only first derivatives, and may be NaN or -inf far away. The data goes in `arrays`, never in
+    a closure, so that one executable serves every data set of the same shape.
+    """
+
+    fn: Callable[[jax.Array, Any], jax.Array]
+    arrays: Any
+    dimension: int
+    fuse_matmul: bool = False
+
+
+class Point(NamedTuple):
+    position: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+    @property
+    def finite(self) -> bool:
+        return self.value > -np.inf
+
+
+class Objective:
+    """A density's value and gradient, from NumPy to NumPy. Where either is not finite, the value is -inf."""
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        self.arrays = on_device(density.arrays)
+        # Jitted, so that the sampler's program reuses this trace.
+        self.value_and_grad = jax.jit(jax.value_and_grad(lambda x, arrays: density.fn(x, arrays)))
+        self.program = Program(
+            self.value_and_grad, np.zeros(density.dimension), self.arrays, fuse_matmul=density.fuse_matmul
+        )
+        self._executable: Executable | None = None
+
+    def __call__(self, position: np.ndarray) -> Point:
+        if self._executable is None:
+            self._executable = self.program.compile()
+        position = np.array(position, dtype=np.float64)
+        value, gradient = map(np.asarray, self._executable(position, self.arrays))
+        finite = np.isfinite(value) and np.isfinite(gradient).all()
+        return Point(position, float(value) if finite else -np.inf, gradient)
+
+    def usable(self, starts: np.ndarray) -> list[Point]:
+        points = [point for point in map(self, np.atleast_2d(starts)) if point.finite]
+        if not points:
+            raise NoFiniteStart("the log density or its gradient is not finite at any start")
+        return points

@@ -1,0 +1,131 @@
+"""The one compiled program that both warms up and samples: a run of BlackJAX NUTS transitions."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from importlib import metadata, resources
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from decisionlang.engine.compiling import Program
+from decisionlang.inference.density import Objective, Point
+from decisionlang.inference.metric import Metric, diagonal
+
+MAX_DOUBLINGS = 10
+STATS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
+OPTIONS: dict[str, Any] = {}
+
+
+class Tuning(NamedTuple):
+    """Dual averaging of the log step size (Hoffman and Gelman, 2014). A target of 0 holds it still."""
+
+    log_step: Any
+    log_average: Any
+    anchor: Any
+    shortfall: Any
+    count: Any  # type: ignore[assignment]
+    target: Any
+
+    @classmethod
+    def starting(cls, step: float, target: float = 0.0) -> "Tuning":
+        return cls(*np.array([np.log(step)] * 3 + [0.0, 0.0, target]))
+
+    def after(self, acceptance: jax.Array) -> "Tuning":
+        count = self.count + 1
+        shortfall = self.shortfall + (self.target - acceptance - self.shortfall) / (count + 10)
+        log_step = self.anchor - jnp.where(self.target > 0, jnp.sqrt(count) / 0.1 * shortfall, 0.0)
+        log_average = self.log_average + (log_step - self.log_average) * count**-0.75
+        return Tuning(log_step, log_average, self.anchor, shortfall, count, self.target)
+
+
+def capacity(dimension: int) -> int:
+    """The most transitions in one call."""
+    return int(np.clip(2**16 // dimension, 16, 2048))
+
+
+def program(objective: Objective) -> Program:
+    """The executable maps (point, tuning, metric, momenta, seeds, count, arrays) to (tuning, table).
+
+    A row of the table holds a draw's position, its gradient and its `STATS`.
+    """
+    size = objective.density.dimension
+    rows = capacity(size)
+    return Program(
+        functools.partial(_transitions, objective.value_and_grad),
+        Point(np.zeros(size), np.float64(0), np.zeros(size)),
+        Tuning.starting(1.0),
+        diagonal(np.ones(size)),
+        np.zeros((rows, size)),
+        np.zeros((rows, 2), np.uint32),
+        np.int64(0),
+        objective.arrays,
+        # With this key a warm process neither imports BlackJAX nor traces it.
+        key=f"nuts {objective.program.key} {_source()}",
+        fuse_matmul=objective.density.fuse_matmul,
+        options=OPTIONS,
+    )
+
+
+@functools.cache
+def _source() -> str:
+    folder = resources.files(__package__)
+    code = b"".join(folder.joinpath(name).read_bytes() for name in ("kernel.py", "metric.py", "splitmix.py"))
+    return f"{hashlib.sha256(code).hexdigest()} {metadata.version('blackjax')}"
+
+
+def _transitions(
+    value_and_grad: Callable[..., Any],
+    point: Point,
+    tuning: Tuning,
+    metric: Metric,
+    momenta: jax.Array,
+    seeds: jax.Array,
+    count: jax.Array,
+    arrays: Any,
+) -> tuple[tuple[jax.Array, ...], jax.Array]:
+    from blackjax.mcmc import integrators, nuts
+
+    from decisionlang.inference.splitmix import SPLITMIX
+
+    # Momenta live in whitened coordinates, where the mass matrix is the identity.
+    def leapfrog(state: Any, step: jax.Array) -> Any:
+        momentum = state.momentum + step / 2 * metric.force(state.logdensity_grad)
+        position = state.position + step * metric.velocity(momentum)
+        value, gradient = value_and_grad(position, arrays)
+        value = jnp.where(value < jnp.inf, value, -jnp.inf)
+        momentum = momentum + step / 2 * metric.force(gradient)
+        return integrators.IntegratorState(position, momentum, value, gradient)
+
+    propose = nuts.iterative_nuts_proposal(leapfrog, _kinetic_energy, _is_turning, MAX_DOUBLINGS)
+
+    def transition(index: jax.Array, carry: Any) -> Any:
+        (position, value, gradient), tuning, table = carry
+        step = jnp.exp(tuning.log_step)
+        key = jax.random.wrap_key_data(seeds[index], impl=SPLITMIX)
+        state, info = propose(
+            key, integrators.IntegratorState(position, momenta[index], value, gradient), step
+        )
+        counts = (info.num_integration_steps, info.num_trajectory_expansions, info.is_divergent)
+        stats = jnp.array([state.logdensity, info.energy, info.acceptance_rate, step, *counts], jnp.float64)
+        row = jnp.concatenate([state.position, state.logdensity_grad, stats])
+        return (
+            (state.position, state.logdensity, state.logdensity_grad),
+            tuning.after(info.acceptance_rate),
+            jax.lax.dynamic_update_index_in_dim(table, row, index, 0),
+        )
+
+    table = jnp.zeros((len(momenta), 2 * len(point.position) + len(STATS)))
+    _, tuning, table = jax.lax.fori_loop(0, count, transition, (tuple(point), tuning, table))
+    return tuple(tuning), table
+
+
+def _kinetic_energy(momentum: Any, position: Any = None) -> jax.Array:
+    return jnp.sum(momentum**2) / 2
+
+
+def _is_turning(left: Any, right: Any, total: Any, *_: Any, **__: Any) -> jax.Array:
+    span = total - (left + right) / 2
+    return (jnp.sum(left * span) <= 0) | (jnp.sum(right * span) <= 0)

@@ -1,0 +1,94 @@
+"""Linear maps from a standard normal to the posterior's shape, and their estimation from draws."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionlang.inference.hessian import DENSE_LIMIT
+
+RANK = 32
+
+
+class Dense(NamedTuple):
+    root: Any  # root @ root.T is the inverse mass matrix.
+
+    def velocity(self, momentum: Any) -> Any:
+        return self.root @ momentum
+
+    def force(self, gradient: Any) -> Any:
+        return gradient @ self.root
+
+    def refitted(self, positions: np.ndarray, gradients: np.ndarray) -> "Dense":
+        # Working in the present coordinates leaves alone whatever the draws have not explored.
+        draws = np.linalg.solve(self.root, _centred(positions).T).T
+        directions, stretches = _balance(draws, self.force(_centred(gradients)))
+        return Dense(self.root @ directions * stretches)
+
+
+class LowRank(NamedTuple):
+    """A scale per coordinate, after stretching a few orthonormal directions by `1 + excess`."""
+
+    scales: Any
+    directions: Any  # [RANK, dimension]
+    excess: Any
+
+    def velocity(self, momentum: Any) -> Any:
+        return self.scales * self._stretched(momentum)
+
+    def force(self, gradient: Any) -> Any:
+        return self._stretched(self.scales * gradient)
+
+    def _stretched(self, vector: Any) -> Any:
+        return vector + (self.excess * (self.directions @ vector)) @ self.directions
+
+    def refitted(self, positions: np.ndarray, gradients: np.ndarray) -> "LowRank":
+        draws, slopes = _centred(positions), _centred(gradients)
+        with np.errstate(all="ignore"):
+            scales = np.sqrt(draws.std(axis=0) / slopes.std(axis=0))
+        scales = np.where(np.isfinite(scales) & (scales > 0), scales, self.scales)
+        draws, slopes = draws / scales, slopes * scales
+        span = np.linalg.qr(np.vstack([draws, slopes]).T)[0]
+        directions, stretches = _balance(draws @ span, slopes @ span)
+        strength = np.abs(np.log(stretches))
+        kept = [index for index in np.argsort(-strength)[:RANK] if strength[index] > np.log(2) / 2]
+        fitted = LowRank(scales, np.zeros_like(self.directions), np.zeros(RANK))
+        fitted.directions[: len(kept)] = (span @ directions[:, kept]).T
+        fitted.excess[: len(kept)] = stretches[kept] - 1
+        return fitted
+
+
+Metric = Dense | LowRank
+
+
+def diagonal(scales: np.ndarray) -> Metric:
+    if len(scales) <= DENSE_LIMIT:
+        return Dense(np.diag(scales))
+    return LowRank(scales, np.zeros((RANK, len(scales))), np.zeros(RANK))
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    return rows - rows.mean(axis=0)
+
+
+def _balance(draws: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The axes, and the stretch along each, that give draws and gradients the same covariance.
+
+    This is the geometric mean of the draws' covariance and the gradients' inverse covariance. For a normal
+    posterior it is exact as soon as there are more draws than dimensions, however poorly they mixed.
+    """
+    count, size = draws.shape
+    ridge = np.eye(size) / count
+    spread, steepness = draws.T @ draws / count + ridge, slopes.T @ slopes / count + ridge
+    root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
+    variances, axes = _eigen(inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root)
+    return axes, np.sqrt(variances)
+
+
+def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.maximum(values, 1e-15 * values[-1]), vectors
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = _eigen(matrix)
+    return vectors * values**exponent @ vectors.T

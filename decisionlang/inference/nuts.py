@@ -1,0 +1,138 @@
+"""NUTS from end to end: compile, find the modes, warm up and draw, with chains on threads."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+
+from decisionlang.engine.compiling import Executable
+from decisionlang.inference import kernel, modes, warmup
+from decisionlang.inference.chain import Chain, Draws
+from decisionlang.inference.crew import Crew, cores
+from decisionlang.inference.density import Density, Objective, Point
+
+
+@dataclass(frozen=True)
+class Mode:
+    position: np.ndarray
+    value: float
+    chains: tuple[int, ...]  # Those that started here.
+
+
+@dataclass(frozen=True)
+class Warmup:
+    kind: str  # "short" or "full"
+    draws: int
+    target_acceptance: float
+
+
+@dataclass(frozen=True)
+class Samples:
+    positions: np.ndarray  # [chains, draws, dimension]
+    stats: dict[str, np.ndarray]  # [chains, draws], under ArviZ's names
+    warmups: tuple[Warmup, ...]  # One per chain.
+    modes: tuple[Mode, ...]  # Highest first; empty where none was found or sought.
+
+
+def sample(
+    density: Density,
+    starts: np.ndarray,
+    *,
+    chains: int,
+    draws: int,
+    seed: int,
+    progress: Callable[[int, int], None] | None = None,
+    meanwhile: Callable[[], None] | None = None,
+) -> Samples:
+    """Draw from `density`, looking for its modes from `starts`.
+
+    `progress(done, total)` counts transitions, and `total` grows if warm-up has to. `meanwhile` is called
+    once, while XLA or the chains are busy. Both run on the calling thread.
+    """
+    if min(chains, draws, density.dimension) < 1:
+        raise ValueError("sampling needs at least one chain, one draw and one dimension")
+    objective = Objective(density)
+    with Crew(2) as compilers, Crew(min(chains, 2 * cores())) as crew:
+        gradient = compilers.start(objective.program.compile)
+        executable = compilers.start(kernel.program(objective).compile)
+        compilers.gather([gradient])
+        bases = _find_bases(objective, starts)
+        homes = modes.comparable(bases)
+        runs = [
+            _Run(objective, homes[index % len(homes)], draws, sequence)
+            for index, sequence in enumerate(np.random.SeedSequence(seed % 2**64).spawn(chains))
+        ]
+
+        def report() -> None:
+            if progress is not None:
+                progress(sum(run.done for run in runs), sum(run.total for run in runs))
+
+        tasks = [crew.start(run.complete, executable, crew) for run in runs]
+        report()
+        if meanwhile is not None:
+            meanwhile()
+        results = crew.gather(tasks, report)
+    return Samples(
+        np.stack([kept.positions for kept, _ in results]),
+        _stats([kept for kept, _ in results]),
+        tuple(how for _, how in results),
+        tuple(
+            Mode(
+                base.point.position,
+                base.point.value,
+                tuple(i for i, run in enumerate(runs) if run.base is base),
+            )
+            for base in bases
+            if base.log_mass is not None
+        ),
+    )
+
+
+def _find_bases(objective: Objective, starts: np.ndarray) -> list[modes.Base]:
+    points = objective.usable(starts)
+    with Crew(cores()) as crew:
+
+        def evaluate(position: np.ndarray) -> Point:
+            crew.check()
+            return objective(position)
+
+        tasks = [crew.start(modes.explore, evaluate, point, len(points) == 1) for point in points]
+        return modes.distinct(crew.gather(tasks))
+
+
+class _Run:
+    """One chain's work, and how far it has come."""
+
+    def __init__(
+        self, objective: Objective, base: modes.Base, draws: int, seed: np.random.SeedSequence
+    ) -> None:
+        self.base, self.done, self.total = base, 0, draws
+        self._arrays, self._draws, self._seed = objective.arrays, draws, seed
+        self._start = base.scatter(objective, np.random.default_rng(seed))
+
+    def _expect(self, count: int) -> None:
+        self.total += count
+
+    def complete(self, executable: Future[Executable], crew: Crew) -> tuple[Draws, Warmup]:
+        def advanced(count: int) -> None:
+            crew.check()
+            self.done += count
+
+        chain = Chain(executable.result(), self._arrays, self._start, self.base.metric, self._seed, advanced)
+        kind, target = "short", warmup.TARGETS[0]
+        if self.base.log_mass is not None:
+            self._expect(warmup.SETTLE + warmup.TRIAL)
+        if self.base.log_mass is None or not warmup.short(chain):
+            kind, target = "full", warmup.full(chain, self._expect)
+        how = Warmup(kind, self.done, target)
+        return chain.draw(self._draws), how
+
+
+def _stats(chains: list[Draws]) -> dict[str, np.ndarray]:
+    types = {"diverging": bool, "n_steps": np.int64, "tree_depth": np.int64}
+    stats = {
+        name: np.stack([chain.stats[name] for chain in chains]).astype(types.get(name, np.float64))
+        for name in kernel.STATS
+    }
+    return stats | {"reached_max_treedepth": stats["tree_depth"] >= kernel.MAX_DOUBLINGS}
