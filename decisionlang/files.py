@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import math
 import os
 import tempfile
 import zlib
@@ -14,6 +15,7 @@ from decisionlang.errors import DecisionError, UsageError, did_you_mean
 
 FilePath = str | os.PathLike[str]
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP_MARK = b"\x1f\x8b"
 
 
@@ -30,17 +32,25 @@ def read_bytes(path: FilePath, error: type[DecisionError]) -> bytes:
         raise error.of(f"cannot read `{path}`: {_reason(fault)}") from None
 
 
-def decode(raw: bytes, path: FilePath, error: type[DecisionError]) -> str:
+def as_utf8(raw: bytes, path: FilePath, error: type[DecisionError]) -> bytes:
+    """Text as UTF-8, with no byte-order mark and with `\\n` for line ends."""
+    text = raw if raw.isascii() else _transcoded(raw)
+    if text is None or b"\0" in text:
+        raise error.of(f"`{path}` is not text in UTF-8, UTF-16 or Windows-1252", hint="save it as UTF-8 text")
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _transcoded(raw: bytes) -> bytes | None:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
-    if match is None:
-        raise error.of(f"`{path}` is not text in UTF-8, UTF-16 or Windows-1252", hint="save it as UTF-8")
-    return str(match).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    # Tables and maps look nothing like prose, so how tidy a decoding seems must not count.
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    return None if match is None else str(match).removeprefix("\ufeff").encode()
 
 
 def read_text(path: FilePath, error: type[DecisionError]) -> str:
-    return decode(read_bytes(path, error), path, error)
+    return as_utf8(read_bytes(path, error), path, error).decode()
 
 
 def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:

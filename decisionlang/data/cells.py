@@ -1,0 +1,159 @@
+"""Columns as float64 arrays, with NaN for a blank, or a message that names the cells at fault."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from decisionlang.data.numerals import parse_numbers
+from decisionlang.data.table import Table, as_text
+from decisionlang.data.words import distinct, folded, is_blank, label, option_finder, written_forms
+from decisionlang.errors import DataError, Diagnostic, Span, did_you_mean, listed
+from decisionlang.ops.types import BOOL_OPTIONS, OptionSet
+
+UNREADABLE = -2.0
+"""What a lenient reading gives for a cell that is neither blank nor an option."""
+
+_UNOBSERVED = "?"
+_MISSING_CODES = [float("9" * digits + last) for digits in range(1, 10) for last in "789"] + [999.9, 9999.9]
+_MISSING_CODES += [-code for code in _MISSING_CODES]
+
+
+def numbers(table: Table, column: str, span: Span | None, *, whole: bool = False) -> np.ndarray:
+    values, rows = parse_numbers(table, column, span)
+    if len(rows):
+        hint = _blank_hint(table.cell(rows[0], column))
+        raise DataError(table.fault(column, rows, "is not a number", span, hint))
+    if (
+        whole
+        and not table.frame[column].dtype.is_integer()
+        and (fractional := np.floor(values) < values).any()
+    ):
+        hint = "declare the feature as a `number` if it can have a fraction"
+        raise DataError(table.fault(column, fractional, "is not a whole number", span, hint))
+    return values
+
+
+def bools(table: Table, column: str, span: Span | None, *, lenient: bool = False) -> np.ndarray:
+    return options(table, column, BOOL_OPTIONS, span, lenient=lenient)
+
+
+def options(
+    table: Table, column: str, options: OptionSet, span: Span | None, *, lenient: bool = False
+) -> np.ndarray:
+    """Each cell's position in the set."""
+    find = option_finder(options)
+    positions, texts = distinct(table.frame[column])
+    values = np.full(len(texts), UNREADABLE)
+    for at, text in enumerate(texts):
+        if (option := find(text)) is not None:
+            values[at] = option
+        elif is_blank(text, table.blank):
+            values[at] = np.nan
+    if not lenient and (wrong := values == UNREADABLE).any():
+        raise DataError(unreadable(table, column, wrong[positions], options, span))
+    return values[positions]
+
+
+def many(
+    table: Table, column: str, options: OptionSet, span: Span | None, *, lenient: bool = False
+) -> np.ndarray:
+    """Whether each option is listed, as [options, rows]."""
+    find = option_finder(options)
+    positions, texts = distinct(table.frame[column])
+    values = np.zeros((len(options), len(texts)))
+    for at, text in enumerate(texts):
+        found = [find(word) for word in _listed_words(text, find)]
+        if None not in found:
+            values[np.array(found, np.int64), at] = 1
+        elif text.strip() == _UNOBSERVED:
+            values[:, at] = np.nan
+        elif not is_blank(text, table.blank):
+            values[:, at] = UNREADABLE
+    if not lenient and (wrong := values[0] == UNREADABLE).any():
+        raise DataError(unreadable(table, column, wrong[positions], options, span, many=True))
+    return values.take(positions, axis=1)
+
+
+def _listed_words(text: str, find: Callable[[str], int | None]) -> list[str]:
+    """Splits no further than it must, since a code may itself hold a space."""
+    if find(text) is not None and not re.fullmatch(r"\s*-?[0-9]+,[0-9]+\s*", text):
+        return [text]
+    text = text.strip()
+    # A list that Python or JSON wrote into the cell.
+    if text[:1] + text[-1:] in ("[]", "{}", "()"):
+        text = re.sub("['\"]", "", text[1:-1])
+    parts = filter(str.strip, re.split("[,;|]", text))
+    return [word for part in parts for word in (part.split() if find(part) is None else [part])]
+
+
+def unreadable(
+    table: Table, column: str, rows: np.ndarray, expected: OptionSet, span: Span | None, *, many: bool = False
+) -> Diagnostic:
+    """The error for cells that hold no option of the set."""
+    if expected == BOOL_OPTIONS and not many:
+        return table.fault(column, rows, "is not a bool", span, "write 1 or 0, true or false, or yes or no")
+    word = as_text(table.frame[column].slice(table.first(rows), 1)).item() or ""
+    problem = f"is not an option of `{expected}`"
+    if many:
+        find = option_finder(expected)
+        words = _listed_words(word, find)
+        word = next((part for part in words if find(part) is None), word)
+        if len(words) > 1:
+            problem = f"lists `{word[:60]}`, which {problem}"
+    forms = written_forms(expected)
+    known = listed((" = ".join(names) for names in forms), last="or")
+    guess = did_you_mean(word[:60].strip(), [name for names in forms for name in names if not name.isdigit()])
+    hint = guess or "; ".join(filter(None, [f"a cell may hold {known}", _blank_hint(word.strip())]))
+    return table.fault(column, rows, problem, span, hint)
+
+
+def _blank_hint(text: str) -> str | None:
+    if not re.fullmatch(r"[\w?#!/.+-]{1,20}", text):
+        return None
+    shown = text if re.fullmatch(r"[\w.-]+", text) else f"'{text}'"
+    return f"if `{text}` stands for a missing value, pass `--blank {shown}`"
+
+
+def equals_text(table: Table, column: str, text: str, span: Span | None) -> np.ndarray:
+    """1 where the cell is this text, and 0 elsewhere. Every blank equals the empty text."""
+    positions, texts = distinct(table.frame[column])
+    labels, sought = list(map(label, texts)), label(text)
+    alike = {cell for cell in labels if folded(cell) == folded(sought)}
+    if len(alike) > 1:
+        alike &= {sought}
+    equal = [cell in alike or (not sought and is_blank(cell, table.blank)) for cell in labels]
+    return np.array(equal, np.float64)[positions]
+
+
+def blanks(table: Table, column: str) -> np.ndarray:
+    if table.frame[column].dtype.is_numeric():
+        return np.isnan(parse_numbers(table, column, None)[0])
+    positions, texts = distinct(table.frame[column])
+    return np.array([is_blank(text, table.blank) for text in texts], bool)[positions]
+
+
+def outlying_codes(table: Table, column: str, values: np.ndarray, span: Span | None) -> Diagnostic | None:
+    """A warning where a value such as -999 lies far from all the others."""
+    for code in (np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)):
+        if code in _MISSING_CODES and _is_far(code, values):
+            problem = "lies far from the column's other values, and is read as a number"
+            warning = table.fault(column, values == code, problem, span, _blank_hint(f"{code:.12g}"))
+            return replace(warning, severity="warning")
+    return None
+
+
+def _is_far(code: float, values: np.ndarray) -> bool:
+    # A survey may have several codes, such as 998 for "refused" beside 999.
+    codes = [other for other in _MISSING_CODES if abs(other) > abs(code) / 2]
+    others = values[np.isfinite(values) & ~np.isin(values, codes)]
+    if not len(others):
+        return False
+    low, high = others.min(), others.max()
+    if code < 0 <= low:
+        return True
+    gap = max(low - code, code - high)
+    return gap > 3 * (high - low) + abs(code) / 2 if abs(code) > 100 else gap > 8 * (high - low) > 0

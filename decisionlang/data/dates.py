@@ -1,0 +1,110 @@
+"""Dates and times written as text, as microseconds that sort in time order."""
+
+from __future__ import annotations
+
+import re
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from decisionlang.data.table import Table, as_text
+from decisionlang.data.words import distinct
+from decisionlang.errors import DataError, Span
+
+_CLOCK = (
+    r"(?:^|[t\s,_]+)(?:at )?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
+    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*"
+    r"(?<zone>(?:z|utc|gmt)?\s*(?:(?<sign>[-+])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?)$"
+)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]*\s+")
+_CONVENTIONS = ("dmy", "mdy", "ymd")
+_HINT = "write numbers, or dates such as 2026-04-03 and 2026-04-03 14:30:00"
+
+
+def parse_dates(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, bool]:
+    """Microseconds, and whether the cells hold dates and not just times of day."""
+    texts = as_text(table.frame[column]).str.strip_chars().str.to_lowercase()
+    seconds, has_zone = _seconds(texts.str.extract_groups(_CLOCK).struct.unnest())
+    positions, days = distinct(texts.str.replace(_CLOCK, ""))
+    if days == [""]:
+        ordinals = np.zeros(len(texts), np.int64)
+    else:
+        ordinals = _ordinals(table, column, positions, days, span)
+    if np.isnan(seconds).any():
+        raise DataError(table.fault(column, np.isnan(seconds), "is not a time of day", span, _HINT))
+    if has_zone.any() and not has_zone.all():
+        raise DataError(table.fault(column, ~has_zone, "has no time zone, while others have one", span))
+    return ordinals * 86_400_000_000 + np.rint(seconds * 1e6).astype(np.int64), days != [""]
+
+
+def _seconds(clock: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Seconds past midnight in UTC, and which cells give a zone."""
+
+    def part(name: str) -> np.ndarray:
+        return clock[name].str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0).to_numpy()
+
+    def holds(name: str, text: str) -> np.ndarray:
+        return (clock[name].fill_null("") == text).to_numpy()
+
+    hour, on_24_hours = part("hour"), holds("half", "")
+    valid = hour <= np.where(on_24_hours, 24, 12)
+    hour = np.where(on_24_hours, hour, hour % 12 + 12 * holds("half", "p"))
+    offset = np.where(holds("sign", "-"), -1, 1) * (60 * part("zone_hour") + part("zone_minute"))
+    seconds = 60 * (60 * hour + part("minute") - offset) + part("second")
+    return np.where(valid, seconds, np.nan), ~holds("zone", "")
+
+
+def _ordinals(
+    table: Table, column: str, positions: np.ndarray, days: list[str], span: Span | None
+) -> np.ndarray:
+    """Day numbers, under the one order of day, month and year that fits the whole column."""
+    readings = np.array([[_ordinal(day, convention) for day in days] for convention in _CONVENTIONS])
+    if (no_date := ~readings.any(axis=0)).any():
+        raise DataError(table.fault(column, no_date[positions], "is not a number or a date", span, _HINT))
+    fitting = readings[readings.all(axis=1)]
+    if not len(fitting):
+        likeliest = readings[np.count_nonzero(readings, axis=1).argmax()]
+        problem = "puts day and month in another order than the other dates"
+        raise DataError(table.fault(column, (likeliest == 0)[positions], problem, span, _HINT))
+    if (unclear := (fitting != fitting[0]).any(axis=0)).any():
+        problem = "is ambiguous: nothing in the column tells the day from the month"
+        hint = "write dates with a four-digit year first, as in 2026-04-03"
+        raise DataError(table.fault(column, unclear[positions], problem, span, hint))
+    return fitting[0][positions]
+
+
+def _ordinal(text: str, convention: str) -> int:
+    """The day's number, or 0. The convention counts only where the text leaves room for it."""
+    text = re.sub(r"(?<=[0-9])(st|nd|rd|th)\b|\bof\b", "", _WEEKDAY.sub("", text))
+    if compact := re.fullmatch("([0-9]{4})([0-9]{2})([0-9]{2})", text):
+        text = "-".join(compact.groups())
+    parts = re.findall(r"[0-9]+|[^-0-9\s.,/]+", text)
+    order = _field_order(parts, text, convention)
+    if len(order) != len(parts):
+        return 0
+    fields = dict(zip(order, parts, strict=True))
+    try:
+        year = int(fields["y"]) if len(fields["y"]) in (2, 4) else 0
+        if len(fields["y"]) == 2:
+            year += 2000 if year < 69 else 1900
+        return date(year, _MONTHS.get(fields["m"]) or int(fields["m"]), int(fields.get("d", 1))).toordinal()
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _field_order(parts: list[str], text: str, convention: str) -> str:
+    if len(parts) == 2 and any(len(part) == 4 and part.isdigit() for part in parts):
+        return "ym" if len(parts[0]) == 4 and parts[0].isdigit() else "my"
+    if len(parts) != 3:
+        return "ymd"
+    if parts[0] in _MONTHS:
+        return "mdy"
+    if len(parts[0]) == 4:
+        return "ymd"
+    if parts[1] in _MONTHS or "." in text:
+        return "dmy"
+    # Only with dashes is a short year ever written first.
+    return convention if convention != "ymd" or ("-" in text and len(parts[2]) == 2) else ""

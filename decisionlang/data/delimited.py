@@ -1,0 +1,151 @@
+"""Delimited text. The spec's columns pick the header and the separator; libraries do the parsing."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from decisionlang.data import spreadsheet_text
+from decisionlang.data.header import HEADER_SEARCH_LINES, Selection
+from decisionlang.data.numerals import decimal_mark_of
+from decisionlang.data.regular import is_empty, read_regular
+from decisionlang.data.table import Table
+from decisionlang.errors import DataError, counted
+
+_SEPARATORS = (",", "\t", ";", "|", " ")
+_ROWS_PER_BATCH = 50_000
+
+
+@dataclass(frozen=True)
+class _Header:
+    names: list[str]
+    separator: str
+    first_line: int
+    last_line: int
+
+
+def read_delimited(text: bytes, name: str, selection: Selection) -> Table:
+    """Reads UTF-8 text whose lines end in `\\n`."""
+    top = list(itertools.islice(io.BytesIO(text), 2 * HEADER_SEARCH_LINES))
+    header = _find_header([line.decode() for line in top], selection)
+    if header is None:
+        raise DataError.of(f"{name} is empty")
+    kept = selection.kept(header.names, f"{name} line {header.first_line}")
+    start = sum(map(len, top[: header.last_line]))
+    regular = read_regular(text, start, header.separator, len(header.names), kept)
+    frame, lines = regular or _read_irregular(text[start:].decode(), name, header, kept)
+    if b"'" in text:
+        frame = spreadsheet_text.unguarded(frame)
+    mark = decimal_mark_of(text, header.separator)
+    return Table(frame, name, lines + header.last_line, "line", tuple(header.names), mark)
+
+
+def _find_header(lines: list[str], selection: Selection) -> _Header | None:
+    best = None
+    for start, line in enumerate(lines[:HEADER_SEARCH_LINES]):
+        for rank, separator in enumerate(_SEPARATORS if line.strip() else ()):
+            records = _records(itertools.islice(lines, start, None), separator, strict=False)
+            try:
+                names, _, length = next(records)
+                next_width = next((len(cells) for cells, _, _ in records if any(cells)), None)
+            except csv.Error:
+                continue
+            if not any(names):
+                break
+            header = _Header(
+                list(map(spreadsheet_text.unguarded_name, names)), separator, start + 1, start + length
+            )
+            likeness = selection.likeness(header.names, next_width)
+            # Any title is a row of words, so spaces must prove themselves against every other line.
+            is_spaced = separator == " "
+            if likeness.heads_several_columns and not is_spaced and selection.is_met_by(header.names):
+                return header
+            merit = (likeness, not is_spaced, -start, -rank)
+            if best is None or merit > best[0]:
+                best = merit, header
+    return best[1] if best else None
+
+
+def _records(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[tuple[list[str], int, int]]:
+    """Each record's cells, with its first and last line counted from 1."""
+    if separator == " ":
+        lines = (line.strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    last = 0
+    for cells in reader:
+        first, last = last + 1, reader.line_num
+        yield cells, first, last
+
+
+def _read_irregular(
+    body: str, name: str, header: _Header, kept: dict[int, str]
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """Line by line, for files typed by hand and for finding the line at fault."""
+    schema = dict.fromkeys(kept.values(), pl.String)
+    rows = _checked_rows(body, name, header)
+    frames, lines = [pl.DataFrame(schema=schema)], [np.zeros(0, np.int64)]
+    while batch := list(itertools.islice(rows, _ROWS_PER_BATCH)):
+        columns = {column: [cells[at] or None for cells, _ in batch] for at, column in kept.items()}
+        frames.append(pl.DataFrame(columns, schema))
+        lines.append(np.array([line for _, line in batch]))
+    return pl.concat(frames), np.concatenate(lines)
+
+
+def _filled_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[str], int]]:
+    if header.separator != " ":
+        body = re.sub(rf'" +(?={re.escape(header.separator)}|\n|\Z)', '"', body)
+    lines_read = header.last_line
+    try:
+        for cells, first, last in _records(io.StringIO(body), header.separator, strict=True):
+            lines_read = header.last_line + last
+            if not is_empty(cells):
+                yield cells, first
+    except csv.Error:
+        raise DataError.of(
+            f"a quoted cell is not closed properly, or is too long ({name} line {lines_read + 1})",
+            hint='a cell that starts with `"` must end with one, and a `"` inside it is written twice',
+        ) from None
+
+
+def _checked_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[str], int]]:
+    width = len(header.names)
+    named_width = max(at for at, column in enumerate(header.names) if column) + 1
+    rows = _filled_rows(body, name, header)
+    first_row, first_line = next(rows, ([], 0))
+    if not first_row:
+        return
+    row_names = int(_has_row_name(first_row, width, body))
+    spare = max(0, len(first_row) - row_names - width)
+    for cells, line in itertools.chain([(first_row, first_line)], rows):
+        cells = cells[row_names:]
+        # Spare blank cells are harmless only on every line: on one, `1,5` may have pushed the rest along.
+        if spare and len(cells) == width:
+            raise _ragged(name, header, first_line, width + spare)
+        if not named_width <= len(cells) <= width + spare or not is_empty(cells[width:]):
+            raise _ragged(name, header, line, len(cells))
+        yield cells + [""] * (width - named_width), line
+
+
+def _has_row_name(first_row: list[str], width: int, body: str) -> bool:
+    """R's `write.table` starts each row with a quoted name that has no heading."""
+    is_named = first_row[0].isdigit() and body.lstrip().startswith('"')
+    return is_named and len(first_row) == width + 1 and bool(first_row[-1])
+
+
+def _ragged(name: str, header: _Header, line: int, cells: int) -> DataError:
+    width = len(header.names)
+    separator = {"\t": "a tab", " ": "a space"}.get(header.separator, f"`{header.separator}`")
+    return DataError.of(
+        f"{name} line {header.last_line + line} has {counted(cells, 'cell')}, "
+        f"but the header on line {header.first_line} has {width}",
+        hint=f"a cell that holds {separator} needs double quotes around it"
+        if cells > width
+        else f"blank cells too are separated by {separator}; remove the line if it is not a row of data",
+    )
