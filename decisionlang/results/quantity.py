@@ -67,7 +67,7 @@ class Entry:
 
     @property
     def draws(self) -> np.ndarray:
-        return self.quantity.values[:, :, *self.index]
+        return np.moveaxis(self.quantity.values, (0, 1), (-2, -1))[self.index]
 
     @property
     def fixed(self) -> bool:

@@ -1,0 +1,212 @@
+"""Figures of one fit, or of several labelled fits together. None of them goes through pyplot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from decisionlang.diagnostics.convergence import INTERVAL_MASS
+from decisionlang.errors import UsageError, did_you_mean
+from decisionlang.results.figures import LITERAL, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from decisionlang.results.fit import Fit
+    from decisionlang.results.quantity import Entry
+
+Fits = Mapping[str, "Fit"]
+# For each fit's label, true values by name: `{"asc[train]": 1}`, or nested as `--weights` takes them.
+Truths = Mapping[str, Mapping[str, Any]]
+Names = Sequence[str] | None
+
+_MOST_PANELS = 24
+_PANELS_ACROSS = 3
+_MOST_TRACE_POINTS = 2000
+_LAGS = 40
+_SHOWN_QUANTILES = (0.002, 0.998)
+_SHARED_TRUTH = "0.3"
+_TRUTH_STYLE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.2}
+
+
+def plot_all(fits: Fits, truths: Truths | None = None, names: Names = None) -> dict[str, Figure]:
+    """Every figure that suits the fits. `names` picks quantities (`asc`) or entries (`asc[train]`)."""
+    if not all(fit.sampled for fit in fits.values()):
+        return {"estimates": plot_estimates(fits, truths, names)}
+    return {
+        "posteriors": plot_posteriors(fits, truths, names),
+        "traces": plot_traces(fits, names),
+        "autocorrelation": plot_autocorrelation(fits, names),
+    }
+
+
+def plot_posteriors(fits: Fits, truths: Truths | None = None, names: Names = None) -> Figure:
+    """A panel per entry, a density per fit, and a dashed line at each true value."""
+    figure, panels = _panels(fits, names, "Posteriors")
+    for axes, entries in panels:
+        marks: dict[float, str] = {}
+        for number, label in enumerate(fits):
+            if label in entries:
+                _density(axes, entries[label].draws, f"C{number}")
+                if (truth := _true_value(entries[label], (truths or {}).get(label, {}))) is not None:
+                    marks[truth] = _SHARED_TRUTH if truth in marks else f"C{number}"
+        for truth, colour in marks.items():
+            axes.axvline(truth, color=colour, **_TRUTH_STYLE)
+        axes.set(yticks=[], ylim=(0, None))
+        axes.spines["left"].set_visible(False)
+    _legend(figure, list(fits), truth=any((truths or {}).values()))
+    return figure
+
+
+def plot_traces(fits: Fits, names: Names = None) -> Figure:
+    """Each chain's draws in order. A healthy trace is a level band that all chains share."""
+    figure, panels = _chain_panels(fits, names, "Traces", "draw")
+    for axes, draws in panels:
+        kept = np.arange(0, draws.shape[1], math.ceil(draws.shape[1] / _MOST_TRACE_POINTS))
+        for number, chain in enumerate(draws):
+            axes.plot(kept, chain[kept], color=f"C{number}", linewidth=0.4, alpha=0.7)
+    return figure
+
+
+def plot_autocorrelation(fits: Fits, names: Names = None) -> Figure:
+    """How much each draw resembles those before it. A healthy chain drops to 0 within a few lags."""
+    from arviz_stats.base import array_stats
+
+    figure, panels = _chain_panels(fits, names, "Autocorrelation", "lag")
+    for axes, draws in panels:
+        axes.axhline(0, color="0.6", linewidth=0.6)
+        axes.set_ylim(-0.5, 1.05)
+        for number, chain in enumerate(draws):
+            if np.isfinite(chain).all() and np.ptp(chain) > 0:
+                correlations = array_stats.autocorr(chain)[: _LAGS + 1]
+                axes.plot(correlations, ".-", color=f"C{number}", linewidth=0.8, markersize=3)
+    return figure
+
+
+def plot_estimates(fits: Fits, truths: Truths | None = None, names: Names = None) -> Figure:
+    """A panel per entry, with each fit's estimate and interval."""
+    figure, panels = _panels(fits, names, f"Estimates, with {INTERVAL_MASS:.0%} intervals")
+    records = {label: {record["name"]: record for record in fit.records()} for label, fit in fits.items()}
+    for axes, entries in panels:
+        for number, label in enumerate(fits):
+            if label in entries:
+                record = records[label][entries[label].name]
+                low, estimate, high = np.array([record[key] for key in ("low", "estimate", "high")], float)
+                axes.plot([low, high], [number, number], "-", [estimate], [number], "o", color=f"C{number}")
+                if (truth := _true_value(entries[label], (truths or {}).get(label, {}))) is not None:
+                    axes.plot(
+                        [truth, truth], [number - 0.4, number + 0.4], color=f"C{number}", **_TRUTH_STYLE
+                    )
+        axes.set(yticks=[], ylim=(len(fits), -1))
+        axes.spines["left"].set_visible(False)
+    _legend(figure, list(fits), truth=any((truths or {}).values()))
+    return figure
+
+
+def _density(axes: Axes, draws: np.ndarray, colour: str) -> None:
+    from arviz_stats.base import array_stats
+
+    values = draws[np.isfinite(draws)]
+    if not values.size:
+        return
+    # A few far draws would squeeze all the others into one pixel.
+    low, high = np.quantile(values, _SHOWN_QUANTILES, method="nearest")
+    values = values[(low <= values) & (values <= high)]
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 20:
+        axes.vlines(distinct, 0, counts / len(values), color=colour, linewidth=3)
+        return
+    grid, density, _ = array_stats.kde(values, bw="silverman")
+    axes.plot(grid, density, color=colour, linewidth=1.4)
+    axes.fill_between(grid, density, color=colour, alpha=0.2, linewidth=0)
+
+
+def _true_value(entry: Entry, truth: Mapping[str, Any]) -> float | None:
+    value = truth.get(entry.name, truth.get(entry.quantity.name))
+    for (_, options), position in zip(entry.quantity.axes, entry.index, strict=True):
+        if isinstance(value, Mapping):
+            value = value.get(options[position])
+    return None if value is None else float(value)
+
+
+def _choose(fits: Fits, names: Names, heading: str) -> tuple[list[dict[str, Entry]], str]:
+    """The entries to draw, each by the label of its fit, and a heading that owns up to any left out."""
+    names = [names] if isinstance(names, str) else names
+    chosen: dict[str, dict[str, Entry]] = {}
+    known: set[str] = set()
+    for label, fit in fits.items():
+        for entry in fit.entries():
+            aliases = {entry.name, entry.quantity.name}
+            known |= aliases
+            if not entry.fixed if names is None else aliases.intersection(names):
+                chosen.setdefault(entry.name, {})[label] = entry
+    if unknown := [name for name in names or () if name not in known]:
+        raise UsageError.of(f"the fit has no `{unknown[0]}` to plot", hint=did_you_mean(unknown[0], known))
+    if not all(fit.converged for fit in fits.values()):
+        heading += " (not converged)"
+    if names is None and len(chosen) > _MOST_PANELS:
+        return list(chosen.values())[:_MOST_PANELS], f"{heading}: the first {_MOST_PANELS} of {len(chosen):,}"
+    return list(chosen.values()), heading
+
+
+def _panels(fits: Fits, names: Names, heading: str) -> tuple[Figure, list[tuple[Axes, dict[str, Entry]]]]:
+    chosen, heading = _choose(fits, names, heading)
+    titles = [_title(*entries.values()) for entries in chosen]
+    figure, grid = _grid(heading, titles, _PANELS_ACROSS, (3.4, 2.2))
+    return figure, list(zip(grid, chosen, strict=True))
+
+
+def _chain_panels(
+    fits: Fits, names: Names, heading: str, unit: str
+) -> tuple[Figure, list[tuple[Axes, np.ndarray]]]:
+    """Colours tell chains apart here, so each fit gets panels of its own."""
+    chosen, heading = _choose(fits, names, heading)
+    cells = [(label, entry) for entries in chosen for label, entry in entries.items()]
+    titles = [f"{entry.name}, {label}" if label else entry.name for label, entry in cells]
+    across = len(fits) if 1 < len(fits) <= 2 * _PANELS_ACROSS else _PANELS_ACROSS
+    figure, grid = _grid(heading, titles, across, (4.2, 1.6))
+    for axes in grid[-across:]:
+        axes.set_xlabel(unit, fontsize=9)
+    _legend(figure, [f"chain {number + 1}" for number in range(max(fit.shape[0] for fit in fits.values()))])
+    return figure, [(axes, entry.draws) for axes, (_, entry) in zip(grid, cells, strict=True)]
+
+
+def _title(*entries: Entry) -> str:
+    return entries[0].name + (" (not identified)" if any(entry.unidentified for entry in entries) else "")
+
+
+def _grid(
+    heading: str, titles: list[str], across: int, size: tuple[float, float]
+) -> tuple[Figure, list[Axes]]:
+    from matplotlib.figure import Figure
+
+    across = max(1, min(across, len(titles)))
+    down = math.ceil(len(titles) / across)
+    figure = Figure(figsize=(max(5, size[0] * across), size[1] * down + 0.9), layout="constrained")
+    figure.suptitle(heading)
+    grid = [figure.add_subplot(down, across, place + 1) for place in range(len(titles))]
+    for axes, title in zip(grid, titles, strict=True):
+        axes.set_title(printable(title), fontsize=10, **LITERAL)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, grid
+
+
+def _legend(figure: Figure, labels: list[str], *, truth: bool = False) -> None:
+    from matplotlib.lines import Line2D
+
+    keys = [(label, Line2D([], [], color=f"C{number}")) for number, label in enumerate(labels) if label]
+    if truth:
+        keys.append(("true value", Line2D([], [], color=_SHARED_TRUTH, **_TRUTH_STYLE)))
+    if not keys:
+        return
+    # Matplotlib may drop a label that starts with an underscore, so the texts are set afterwards.
+    legend = figure.legend(
+        [line for _, line in keys], ["-"] * len(keys), loc="outside lower center", ncols=4, frameon=False
+    )
+    for text, (label, _) in zip(legend.get_texts(), keys, strict=True):
+        text.set(text=printable(label), **LITERAL)
