@@ -1,0 +1,89 @@
+"""The entry point: which failure gives which exit status, and how the process ends."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from io import TextIOWrapper
+from typing import NoReturn
+
+from decisionlang.cli.status import Status
+
+_SECONDS_TO_UNWIND = 0.5
+_CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
+
+
+def run() -> NoReturn:
+    _prepare_streams()
+    try:
+        _watch_for_interrupts()
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = Status.INTERRUPTED
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    # Every file is closed by now. Unloading JAX is slow, and would wait for chains that Ctrl-C abandoned.
+    os._exit(status)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    import click
+
+    from decisionlang.cli.commands import cli
+    from decisionlang.cli.terminal import messages_on_stderr, tell
+    from decisionlang.errors import DecisionError, UsageError
+
+    try:
+        with messages_on_stderr(), cli.make_context("decisionlang", list(arguments)) as context:
+            status = cli.invoke(context) or Status.DONE
+        sys.stdout.flush()
+        return status
+    except click.exceptions.Exit as early:
+        return early.exit_code
+    except click.ClickException as error:
+        error.show()
+        return Status.USAGE
+    except DecisionError as error:
+        tell(str(error))
+        return Status.USAGE if isinstance(error, UsageError) else Status.FAULT
+    except BrokenPipeError:
+        return Status.PIPE_CLOSED
+    except OSError as error:
+        tell(f"error: {error}")
+        return Status.FAULT
+    except MemoryError:
+        tell("error: out of memory\nhint: use fewer rows (`--where`) or fewer draws (`--draws`)")
+        return Status.FAULT
+
+
+def _prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdin, TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+
+
+def _watch_for_interrupts() -> None:
+    """Python sees Ctrl-C only between its own instructions, and one compilation can take many seconds."""
+    ends = socket.socketpair()
+    ends[1].setblocking(False)
+    signal.set_wakeup_fd(ends[1].fileno())
+    threading.Thread(target=_end_after_interrupt, args=(ends,), daemon=True).start()
+
+
+def _end_after_interrupt(ends: tuple[socket.socket, socket.socket]) -> None:
+    while signal.SIGINT not in ends[0].recv(16):
+        pass
+    time.sleep(_SECONDS_TO_UNWIND)
+    if os.isatty(2):
+        os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR)
+    os._exit(Status.INTERRUPTED)
