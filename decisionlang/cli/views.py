@@ -134,5 +134,5 @@ def _cell(value: Any, form: str | None = None) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.0f}" if value == 0 or 999.95 <= abs(value) < 1e9 else f"{value:#.4g}"
+        return f"{value:z.0f}" if value == 0 or 999.95 <= abs(value) < 1e9 else f"{value:#.4g}"
     return ", ".join(value) if isinstance(value, list | tuple) else str(value)

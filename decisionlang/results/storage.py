@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ def _write_fit(node: Any, fit: Fit, data: bool) -> None:
         # Text, because it may be infinite.
         "log_likelihood": None if fit.log_likelihood is None else repr(float(fit.log_likelihood)),
         "quantities": [_describe(each, groups["posterior"].names[each.name]) for each in fit.quantities],
+        "checksum": _checksum(fit),
         "sample_stats": groups["sample_stats"].names if fit.sample_stats else {},
     }
     own = node.create_group(_OWN_GROUP)
@@ -61,6 +63,14 @@ def _write_fit(node: Any, fit: Fit, data: bool) -> None:
         parquet = io.BytesIO()
         fit.data.write_parquet(parquet, compression="zstd")
         _write_bytes(own, "data", parquet.getvalue())
+
+
+def _checksum(fit: Fit) -> int:
+    """HDF5's own checksums miss damage to the index that says where an array lies."""
+    checksum = 0
+    for values in (*fit.draws.values(), *fit.sample_stats.values()):
+        checksum = zlib.crc32(np.asarray(values, dtype="<f8").tobytes(), checksum)
+    return checksum
 
 
 def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
@@ -90,7 +100,7 @@ def _write_group(node: Any, group: Group, attributes: dict[str, str]) -> None:
 
 def _write_array(node: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
     stored = values.astype(np.int8) if values.dtype == bool else values
-    variable = node.create_variable(name, dimensions, data=stored, fletcher32=values.size > 1)
+    variable = node.create_variable(name, dimensions, data=stored)
     if values.dtype == bool:
         variable.attrs["dtype"] = "bool"
 
@@ -101,7 +111,7 @@ def _write_record(node: Any, record: dict[str, Any]) -> None:
 
 def _write_bytes(node: Any, name: str, content: bytes) -> None:
     node.dimensions[f"{name}_byte"] = len(content)
-    _write_array(node, name, (f"{name}_byte",), np.frombuffer(content, np.uint8))
+    node.create_variable(name, (f"{name}_byte",), data=np.frombuffer(content, np.uint8), fletcher32=True)
 
 
 def is_saved_fit(path: FilePath) -> bool:
@@ -162,7 +172,7 @@ def _read(node: Any) -> Any:
     record = json.loads(own["record"][()].tobytes())
     if "groups" in record:
         return GroupedFit(record["by"], {label: _read(node[at]) for label, at in record["groups"].items()})
-    return Fit(
+    fit = Fit(
         **{name: record[name] for name in _PLAIN_FIELDS},
         log_likelihood=None if record["log_likelihood"] is None else float(record["log_likelihood"]),
         quantities=tuple(_read_quantity(node["posterior"], each) for each in record["quantities"]),
@@ -171,6 +181,9 @@ def _read(node: Any) -> Any:
         },
         data=_read_table(own["data"][()].tobytes()) if "data" in own else None,
     )
+    if _checksum(fit) != record["checksum"]:
+        raise ValueError("the arrays do not match their checksum")
+    return fit
 
 
 def _read_array(variable: Any) -> np.ndarray:
