@@ -112,7 +112,7 @@ def unreadable(
 
 
 def _blank_hint(text: str) -> str | None:
-    if not re.fullmatch(r"[\w?#!/.+-]{1,20}", text):
+    if not re.fullmatch(r"[A-Za-z_?./-]{1,12}|#[A-Z0/]+[!?]|-?[0-9.]+", text):
         return None
     shown = text if re.fullmatch(r"[\w.-]+", text) else f"'{text}'"
     return f"if `{text}` stands for a missing value, pass `--blank {shown}`"
@@ -138,8 +138,9 @@ def blanks(table: Table, column: str) -> np.ndarray:
 
 def outlying_codes(table: Table, column: str, values: np.ndarray, span: Span | None) -> Diagnostic | None:
     """A warning where a value such as -999 lies far from all the others."""
-    for code in (np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)):
-        if code in _MISSING_CODES and _is_far(code, values):
+    finite = values if np.isfinite(values).all() else values[np.isfinite(values)]
+    for code in (finite.min(initial=0), finite.max(initial=0)):
+        if code in _MISSING_CODES and _is_far(code, finite):
             problem = "lies far from the column's other values, and is read as a number"
             warning = table.fault(column, values == code, problem, span, _blank_hint(f"{code:.12g}"))
             return replace(warning, severity="warning")
@@ -149,7 +150,7 @@ def outlying_codes(table: Table, column: str, values: np.ndarray, span: Span | N
 def _is_far(code: float, values: np.ndarray) -> bool:
     # A survey may have several codes, such as 998 for "refused" beside 999.
     codes = [other for other in _MISSING_CODES if abs(other) > abs(code) / 2]
-    others = values[np.isfinite(values) & ~np.isin(values, codes)]
+    others = values[~np.isin(values, codes)]
     if not len(others):
         return False
     low, high = others.min(), others.max()

@@ -13,7 +13,8 @@ from decisionlang.data.words import distinct
 from decisionlang.errors import DataError, Span
 
 _CLOCK = (
-    r"(?:^|[t\s,_]+)(?:at )?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
+    r"(?:^|[t\s,_]+)(?:at )?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     r"\s*(?:(?<half>[ap])\.?m\.?)?\s*"
     r"(?<zone>(?:z|utc|gmt)?\s*(?:(?<sign>[-+])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?)$"
 )
@@ -62,7 +63,7 @@ def _ordinals(
 ) -> np.ndarray:
     """Day numbers, under the one order of day, month and year that fits the whole column."""
     readings = np.array([[_ordinal(day, convention) for day in days] for convention in _CONVENTIONS])
-    if (no_date := ~readings.any(axis=0)).any():
+    if (no_date := readings.max(axis=0) == 0).any():
         raise DataError(table.fault(column, no_date[positions], "is not a number or a date", span, _HINT))
     fitting = readings[readings.all(axis=1)]
     if not len(fitting):

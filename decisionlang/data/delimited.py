@@ -17,7 +17,7 @@ from decisionlang.data.header import HEADER_SEARCH_LINES, Selection
 from decisionlang.data.numerals import decimal_mark_of
 from decisionlang.data.regular import is_empty, read_regular
 from decisionlang.data.table import Table
-from decisionlang.errors import DataError, counted
+from decisionlang.errors import DataError, DecisionError, counted
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _ROWS_PER_BATCH = 50_000
@@ -139,7 +139,7 @@ def _has_row_name(first_row: list[str], width: int, body: str) -> bool:
     return is_named and len(first_row) == width + 1 and bool(first_row[-1])
 
 
-def _ragged(name: str, header: _Header, line: int, cells: int) -> DataError:
+def _ragged(name: str, header: _Header, line: int, cells: int) -> DecisionError:
     width = len(header.names)
     separator = {"\t": "a tab", " ": "a space"}.get(header.separator, f"`{header.separator}`")
     return DataError.of(

@@ -25,8 +25,9 @@ class Selection:
     """The columns that a reader should keep."""
 
     def __init__(self, wanted: Sequence[Wanted], all_columns: bool) -> None:
-        self._wanted = [frozenset(map(folded, want.spellings)) for want in wanted]
-        self._names = frozenset[str]().union(*self._wanted)
+        self._names = {folded(spelling) for want in wanted for spelling in want.spellings}
+        required = [want for want in wanted if not want.optional] or wanted
+        self._required = [set(map(folded, want.spellings)) for want in required]
         self._all_columns = all_columns
 
     def likeness(self, cells: Sequence[str], next_width: int | None = None) -> Likeness:
@@ -36,7 +37,7 @@ class Selection:
 
     def is_met_by(self, cells: Sequence[str]) -> bool:
         names = set(map(folded, cells))
-        return all(names & spellings for spellings in self._wanted)
+        return all(names & spellings for spellings in self._required)
 
     def kept(self, header: Sequence[str], place: str) -> dict[int, str]:
         """The position of each column to keep, and a name that no other has."""

@@ -75,7 +75,8 @@ def _parse_spelled(texts: pl.Series, table: Table, column: str, span: Span | Non
     if only_point.any() and only_comma.any():
         rare, usual = sorted((only_comma, only_point), key=lambda rows: rows.sum())
         example = usual.arg_true()[0]
-        problem = f"has another decimal mark than `{table.cell(example, column)}` on {table.unit} {table.line(example)}"
+        other = f"`{table.cell(example, column)}` on {table.unit} {table.line(example)}"
+        problem = f"has another decimal mark than {other}"
         raise DataError(table.fault(column, rare.to_numpy(), problem, span, "use one mark throughout"))
     if only_point.any() or only_comma.any():
         parsed = by_point if only_point.any() else by_comma

@@ -66,7 +66,7 @@ def _series(column: str, values: Any) -> pl.Series:
     if "pyarrow" in _library(values):
         return pl.Series(values)
     if "pandas" in _library(values) and not isinstance(values.dtype, np.dtype):
-        return _from_objects(values.to_numpy(dtype=object, na_value=None).tolist())
+        return _from_pandas_extension(column, values)
     if np.ma.isMaskedArray(values):
         values = values.tolist()
     if hasattr(values, "__array__"):
@@ -74,6 +74,18 @@ def _series(column: str, values: Any) -> pl.Series:
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Sized):
         raise DataError.of(f"column `{column}` must be a list or an array with a value for each row")
     return _from_objects(list(values))  # type: ignore[call-overload]
+
+
+def _from_pandas_extension(column: str, values: Any) -> pl.Series:
+    array = getattr(values, "array", values)
+    if getattr(values.dtype, "tz", None):
+        return _from_array(column, array.tz_convert(None).to_numpy())
+    if getattr(values.dtype, "storage", None) == "pyarrow":
+        return pl.Series(array.__arrow_array__())
+    if hasattr(array, "categories"):
+        codes = pl.Series(array.codes).replace(-1, None)
+        return _series(column, array.categories).gather(codes)
+    return _from_objects(array.to_numpy(dtype=object, na_value=None).tolist())
 
 
 def _from_array(column: str, values: np.ndarray) -> pl.Series:
@@ -104,6 +116,6 @@ def _from_objects(values: list[Any]) -> pl.Series:
 def _text(value: Any) -> str | None:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
-    if isinstance(value, _COLLECTIONS) and getattr(value, "ndim", 1):
+    if isinstance(value, _COLLECTIONS) and getattr(value, "shape", None) != ():
         return ", ".join(filter(None, map(_text, value)))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

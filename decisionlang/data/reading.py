@@ -26,6 +26,7 @@ from decisionlang.errors import DataError
 _PARQUET_MARK = b"PAR1"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINES = re.compile(rb'\s*\{\s*["}]')
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
 
 
@@ -56,10 +57,10 @@ def _read_file(path: files.FilePath, selection: Selection) -> Table:
     if content.startswith(_WORKBOOK_MARKS):
         return read_workbook(content, name, selection)
     content = files.as_utf8(content, path, DataError)
-    if _JSON_LINES.match(content):
-        return _read_json_lines(content, name, selection)
-    if _JSON_ARRAY.match(content):
+    if _JSON_ARRAY.match(content) and not name.lower().endswith(_JSON_LINES_SUFFIXES):
         return read_object(_parse_json(content, name, 1), selection, name)
+    if _JSON_LINES.match(content) or name.lower().endswith(_JSON_LINES_SUFFIXES):
+        return _read_json_lines(content, name, selection)
     return read_delimited(content, name, selection)
 
 

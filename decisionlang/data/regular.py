@@ -47,6 +47,8 @@ def read_regular(
         # A quote in mid-cell can fool the check of the shape, but not Polars when it reads every column.
         frame = _parse(body, separator, width, range(width) if has_quotes else {0, *kept})
         empty = empty_rows(frame)
+        if width == 1 and frame.dtypes == [pl.String]:
+            empty &= frame.to_series().ne_missing("")  # pandas writes a lone blank cell as `""`
         if frame.width < width and (empty.to_numpy() & ~narrow).any():
             empty = empty_rows(_parse(body, separator, width, range(width)))
     except pl.exceptions.PolarsError:
@@ -86,7 +88,7 @@ def _parse(body: bytes, separator: str, width: int, positions: Iterable[int]) ->
     try:
         sample = read(b"".join(itertools.islice(io.BytesIO(body), _SAMPLE_LINES)), as_text)
         integers = [cells.name for cells in sample if _holds_integers(cells)]
-        if integers and not _has_padded_integer(body, separator):
+        if integers and width > 1 and not _has_padded_integer(body, separator):
             return read(body, as_text | dict.fromkeys(integers, pl.Int64))
     except pl.exceptions.PolarsError:
         pass

@@ -10,7 +10,7 @@ import polars as pl
 
 from decisionlang.data.keys import Times, keys, read_times, times
 from decisionlang.data.table import Table
-from decisionlang.errors import DataError, Diagnostic, Span, counted
+from decisionlang.errors import DataError, DecisionError, Diagnostic, Span, counted
 
 __all__ = ["Arrangement", "arrange", "keys", "times"]
 
@@ -25,7 +25,7 @@ class Arrangement:
     """[levels, rows], in story order: whether the row opens a group at that level."""
     warnings: list[Diagnostic]
     guessed: tuple[bool, ...]
-    """For each level, whether its groups overlap in time, so that `order` does not settle which came first."""
+    """For each level, whether its groups overlap in time, so that `order` leaves their order open."""
 
 
 def arrange(
@@ -145,7 +145,7 @@ def _tie(
     group_columns: Sequence[str],
     order_columns: Sequence[str],
     span: Span | None,
-) -> DataError:
+) -> DecisionError:
     first, second = rows[ties.argmax() :][:2]
     columns = dict.fromkeys([*group_columns, *order_columns])
     values = ", ".join(f"`{column.strip()}` {table.cell(first, column)}" for column in columns)
@@ -154,7 +154,7 @@ def _tie(
         f"two rows of one sequence tie in time: both have {values} "
         f"({table.place(first)}, and {table.unit} {table.line(second)}{more})",
         span,
-        "remove the row if it is a duplicate, or add the column that tells the two apart to `group` or `order`",
+        "remove a duplicated row, or add the column that tells the two apart to `group` or `order`",
     )
 
 

@@ -92,8 +92,11 @@ def written_forms(options: OptionSet) -> list[tuple[str, ...]]:
 def option_finder(options: OptionSet) -> Callable[[str], int | None]:
     """Finds a text's option, by the strictest likeness that singles one out."""
     forms = written_forms(options)
-    likenesses: list[Callable[[str], Hashable]] = [str, trimmed, folded, as_number]
-    lookups = [(likeness, _owners(map(likeness, words) for words in forms)) for likeness in likenesses]
+    # A code that is a space, such as a map's tile, must not claim the empty cells.
+    visible = [[word for word in words if not word.isspace()] for words in forms]
+    loose: list[Callable[[str], Hashable]] = [trimmed, folded, as_number]
+    lookups = [(likeness, _owners(map(likeness, words) for words in visible)) for likeness in loose]
+    lookups.insert(0, (str, _owners(forms)))
 
     def find(text: str) -> int | None:
         for likeness, owners in lookups:

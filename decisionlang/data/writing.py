@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import sys
 from pathlib import Path
 from typing import IO
@@ -41,7 +42,8 @@ def write_table(frame: pl.DataFrame, path: files.FilePath | None) -> None:
     """Without a path, writes CSV to standard output."""
     if path is None:
         for start in range(0, max(1, frame.height), _ROWS_PER_WRITE):
-            sys.stdout.write(_flat(frame.slice(start, _ROWS_PER_WRITE)).write_csv(include_header=not start))
+            rows = _flat(frame.slice(start, _ROWS_PER_WRITE))
+            sys.stdout.write(rows.write_csv(include_header=not start, null_value=_blank(frame)))
         return
     kind = table_format(path)
     with files.replacing(path) as draft, draft.open("wb") as file:
@@ -56,9 +58,23 @@ def _write(frame: pl.DataFrame, kind: str, file: IO[bytes]) -> None:
     if kind == "parquet":
         frame.write_parquet(file)
     elif kind == "jsonl":
-        frame.write_ndjson(file)
+        _write_json_lines(frame, file)
     else:
-        _flat(frame).write_csv(file, separator="\t" if kind == "tsv" else ",")
+        _flat(frame).write_csv(file, separator="\t" if kind == "tsv" else ",", null_value=_blank(frame))
+
+
+def _write_json_lines(frame: pl.DataFrame, file: IO[bytes]) -> None:
+    if not any(cells.dtype.is_float() and cells.is_infinite().any() for cells in frame):
+        frame.write_ndjson(file)
+        return
+    # Polars would write an infinity as null, which reads back as a blank.
+    for row in frame.fill_nan(None).iter_rows(named=True):
+        file.write(json.dumps(row, default=str, ensure_ascii=False).encode() + b"\n")
+
+
+def _blank(frame: pl.DataFrame) -> str:
+    """A row of empty cells would not read back as a row."""
+    return "NA" if frame.width == 1 else ""
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
