@@ -39,7 +39,7 @@ def read_delimited(text: bytes, name: str, selection: Selection) -> Table:
         raise DataError.of(f"{name} is empty")
     kept = selection.kept(header.names, f"{name} line {header.first_line}")
     start = sum(map(len, top[: header.last_line]))
-    regular = read_regular(text, start, header.separator, len(header.names), kept)
+    regular = read_regular(text, header.last_line, header.separator, len(header.names), kept)
     frame, lines = regular or _read_irregular(text[start:].decode(), name, header, kept)
     if b"'" in text:
         frame = spreadsheet_text.unguarded(frame)

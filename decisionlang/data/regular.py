@@ -32,25 +32,26 @@ def empty_rows(frame: pl.DataFrame) -> pl.Series:
 
 
 def read_regular(
-    text: bytes, start: int, separator: str, width: int, kept: dict[int, str]
+    text: bytes, skipped: int, separator: str, width: int, kept: dict[int, str]
 ) -> tuple[pl.DataFrame, np.ndarray] | None:
-    """The rows from byte `start` on, with their lines counted from 1; None where the text is irregular."""
-    body = text[start:] if text.endswith(b"\n") else text[start:] + b"\n"
-    has_quotes = b'"' in body
-    if has_quotes and (f'{separator} "'.encode() in body or b'\n "' in body or body.startswith(b' "')):
+    """The rows below `skipped` lines, with their own lines counted from 1; None where they are irregular."""
+    start = sum(map(len, itertools.islice(io.BytesIO(text), skipped)))
+    has_quotes = text.find(b'"', start) >= 0
+    # Polars takes a quote that follows padding for part of the cell.
+    if has_quotes and any(text.find(f'{edge} "'.encode(), start - 1) >= 0 for edge in f"{separator}\n "):
         return None
-    shape = _shape(body, separator, width)
+    shape = _shape(_outline(text, skipped, separator), separator, width)
     if shape is None:
         return None
     lines, narrow = shape
     try:
         # A quote in mid-cell can fool the check of the shape, but not Polars when it reads every column.
-        frame = _parse(body, separator, width, range(width) if has_quotes else {0, *kept})
+        frame = _parse(text, skipped, separator, width, range(width) if has_quotes else {0, *kept})
         empty = empty_rows(frame)
         if width == 1 and frame.dtypes == [pl.String]:
             empty &= frame.to_series().ne_missing("")  # pandas writes a lone blank cell as `""`
         if frame.width < width and (empty.to_numpy() & ~narrow).any():
-            empty = empty_rows(_parse(body, separator, width, range(width)))
+            empty = empty_rows(_parse(text, skipped, separator, width, range(width)))
     except pl.exceptions.PolarsError:
         return None
     if frame.height != len(lines) or (narrow & ~empty.to_numpy()).any():
@@ -59,10 +60,16 @@ def read_regular(
     return (frame.filter(~empty), lines[~empty.to_numpy()]) if empty.any() else (frame, lines)
 
 
-def _shape(body: bytes, separator: str, width: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each record's first line, and whether it has just one cell where it should have more."""
+def _outline(text: bytes, skipped: int, separator: str) -> bytes:
+    """Only the separators, line ends and quotes below the skipped lines."""
     others = bytes(set(range(256)) - {ord(separator), _NEWLINE, _QUOTE})
-    outline = body.translate(None, others).replace(b'""', b"")
+    outline = text.translate(None, others) + (b"" if text.endswith(b"\n") else b"\n")
+    outline = outline.split(b"\n", skipped)[-1]
+    return outline.replace(b'""', b"") if b'"' in outline else outline
+
+
+def _shape(outline: bytes, separator: str, width: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each record's first line, and whether it has just one cell where it should have more."""
     rows = len(outline) // width
     if outline == (separator * (width - 1) + "\n").encode() * rows:
         return np.arange(1, rows + 1, dtype=np.int32), np.zeros(rows, bool)
@@ -76,35 +83,38 @@ def _shape(body: bytes, separator: str, width: int) -> tuple[np.ndarray, np.ndar
     return np.concatenate([[1], last_lines[:-1] + 1]).astype(np.int32), widths != width
 
 
-def _parse(body: bytes, separator: str, width: int, positions: Iterable[int]) -> pl.DataFrame:
+def _parse(text: bytes, skipped: int, separator: str, width: int, positions: Iterable[int]) -> pl.DataFrame:
     """Columns as text, but as integers where that loses nothing: they take half the memory and time."""
     as_text: dict[str, Any] = {str(position): pl.String for position in range(width)}
 
     def read(source: bytes, schema: dict[str, Any]) -> pl.DataFrame:
         return pl.read_csv(
-            source, has_header=False, separator=separator, schema=schema, columns=sorted(positions)
+            source,
+            has_header=False,
+            skip_lines=skipped,
+            separator=separator,
+            schema=schema,
+            columns=sorted(positions),
         )
 
     try:
-        sample = read(b"".join(itertools.islice(io.BytesIO(body), _SAMPLE_LINES)), as_text)
+        sample = read(b"".join(itertools.islice(io.BytesIO(text), skipped + _SAMPLE_LINES)), as_text)
         integers = [cells.name for cells in sample if _holds_integers(cells)]
-        if integers and width > 1 and not _has_padded_integer(body, separator):
-            return read(body, as_text | dict.fromkeys(integers, pl.Int64))
+        if integers and width > 1 and not _has_padded_integer(text, separator):
+            return read(text, as_text | dict.fromkeys(integers, pl.Int64))
     except pl.exceptions.PolarsError:
         pass
-    return read(body, as_text)
+    return read(text, as_text)
 
 
 def _holds_integers(cells: pl.Series) -> bool:
     return cells.cast(pl.Int64, strict=False).null_count() == cells.null_count() < len(cells)
 
 
-def _has_padded_integer(body: bytes, separator: str) -> bool:
+def _has_padded_integer(text: bytes, separator: str) -> bool:
     """Whether a cell may start like `007` or `+7`, which as a key is not `7`."""
-    if body[:1] == b"+" or (body[:1] == b"0" and body[1:2].isdigit()):
-        return True
-    everything = np.frombuffer(body, np.uint8)
-    for start in range(0, len(body), _BYTES_PER_BLOCK):
+    everything = np.frombuffer(text, np.uint8)
+    for start in range(0, len(text), _BYTES_PER_BLOCK):
         block = everything[start : start + _BYTES_PER_BLOCK + 2]
         before, first, second = block[:-2], block[1:-1], block[2:]
         # Line ends, tabs, spaces and quotes all come before the plus sign in ASCII.

@@ -62,6 +62,7 @@ ORDINARY = {
     "capitals": CLEAN.upper(),
     "spaces": CLEAN.replace(",", " , "),
     "spaces around quotes": CLEAN.replace("north", ' "north" '),
+    "padding before quotes": CLEAN.replace("north", '   "north"'),
     "codes as floats": "id,price,move\n1.0,1.5,1.0\n1.0,NaN,2.0\n2.0,1.2e3,2.0\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows": CLEAN.replace("\n", ",\n").replace("move,", "move"),
