@@ -40,10 +40,10 @@ def read_regular(
     # Polars takes a quote that follows padding for part of the cell.
     if has_quotes and any(text.find(f'{edge} "'.encode(), start - 1) >= 0 for edge in f"{separator}\n "):
         return None
-    shape = _shape(_outline(text, skipped, separator), separator, width)
-    if shape is None:
+    narrow = _narrow_lines(_outline(text, skipped, separator), separator, width)
+    if narrow is None:
         return None
-    lines, narrow = shape
+    lines = np.arange(1, len(narrow) + 1, dtype=np.int32)
     try:
         # A quote in mid-cell can fool the check of the shape, but not Polars when it reads every column.
         frame = _parse(text, skipped, separator, width, range(width) if has_quotes else {0, *kept})
@@ -68,19 +68,19 @@ def _outline(text: bytes, skipped: int, separator: str) -> bytes:
     return outline.replace(b'""', b"") if b'"' in outline else outline
 
 
-def _shape(outline: bytes, separator: str, width: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each record's first line, and whether it has just one cell where it should have more."""
+def _narrow_lines(outline: bytes, separator: str, width: int) -> np.ndarray | None:
+    """Which lines have no separator, as an empty one may; None if any other is not one full row."""
     rows = len(outline) // width
     if outline == (separator * (width - 1) + "\n").encode() * rows:
-        return np.arange(1, rows + 1, dtype=np.int32), np.zeros(rows, bool)
+        return np.zeros(rows, bool)
     marks = np.frombuffer(outline, np.uint8)
     quotes, newlines = marks == _QUOTE, marks == _NEWLINE
     quoted = np.logical_xor.accumulate(quotes)
     widths = np.diff(np.flatnonzero(newlines[~(quoted | quotes)]), prepend=-1)
-    if quoted[-1] or ((widths != width) & (widths != 1)).any():
+    # A cell that spans lines may be an unclosed quote swallowing rows, which takes a stricter parser.
+    if (quoted & newlines).any() or ((widths != width) & (widths != 1)).any():
         return None
-    last_lines = np.flatnonzero(~quoted[newlines]) + 1
-    return np.concatenate([[1], last_lines[:-1] + 1]).astype(np.int32), widths != width
+    return widths != width
 
 
 def _parse(text: bytes, skipped: int, separator: str, width: int, positions: Iterable[int]) -> pl.DataFrame:

@@ -183,6 +183,7 @@ def test_long_ids_stay_distinct(read, first, form):
         ("id,price,move\n1,1,5,1\n2,2,5,1\n", "line 2 has 4 cells"),
         (CLEAN + '3,1,"north\n4,1,north\n', "not closed .*line 5"),
         (CLEAN + '3,1,"north\n4,1,"north\n', "not closed .*line 5"),
+        (CLEAN + '3,1,"\n4,"a""b","\n', "not closed .*line 5"),
         ("id,price,price,move\n1,2,3,north\n", "columns 2 and 3 are both called `price` .moves.csv line 1"),
         ('{"id": 1}\n{"id": \n', "line 2 is not valid JSON"),
         ('{"id": 1}\n[1]\n', "line 2 is not a JSON object"),
