@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,10 @@ _compilations = 0
 
 
 class Executable:
-    """A compiled function. Any thread may call it, with NumPy or device arrays."""
+    """A compiled function. Any thread may call it, with NumPy or device arrays.
+
+    It returns device arrays. Convert them with `np.asarray`: outside 64-bit mode JAX would round them.
+    """
 
     def __init__(self, flat: jax.stages.Compiled) -> None:
         self._flat = flat
@@ -55,10 +58,8 @@ class Program:
         *example_args: Any,
         key: str | None = None,
         fuse_matmul: bool = False,
-        options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._options = {} if fuse_matmul else {"xla_cpu_experimental_ynn_fusion_type": ""}
-        self._options.update(options or {})
+        self._options: dict[str, Any] = {} if fuse_matmul else {"xla_cpu_experimental_ynn_fusion_type": ""}
         leaves, tree = jax.tree.flatten(example_args)
         with _float64():
             types = [jax.typeof(leaf) for leaf in leaves]
@@ -71,7 +72,7 @@ class Program:
                 return
         with _float64():
             # Dropping unused arguments would give different functions the same text.
-            flat = jax.jit(lambda *flat: fn(*tree.unflatten(flat)), keep_unused=True)
+            flat = jax.jit(lambda *flat: fn(*jax.tree.unflatten(tree, flat)), keep_unused=True)
             self._lowered = flat.lower(*leaves)
         text = self._lowered.as_text()
         # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
@@ -202,9 +203,10 @@ def _load(key: str) -> Executable | None:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)  # Eviction goes by last use.
+        code, in_tree, out_tree = pickle.loads(payload)
         with _float64():
             flat = serialize_executable.deserialize_and_load(
-                *pickle.loads(payload), backend=_device().client, execution_devices=[_device()]
+                code, in_tree, out_tree, backend=_device().client, execution_devices=[_device()]
             )
         return Executable(flat)
     return None

@@ -1,7 +1,7 @@
 """One Markov chain, advanced in short calls of the compiled kernel."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ _CALL_SECONDS = 0.2
 
 class Draws(NamedTuple):
     positions: np.ndarray
-    gradients: np.ndarray
+    gradients: np.ndarray  # Empty for kept draws.
     stats: dict[str, np.ndarray]
 
 
@@ -30,56 +30,75 @@ class Chain:
         point: Point,
         metric: Metric,
         seed: np.random.SeedSequence,
-        advanced: Callable[[int], None],
+        check: Callable[[], None],
     ) -> None:
         self.point, self.metric, self.step = point, metric, 1.0
-        self._kernel, self._arrays, self._advanced = kernel, arrays, advanced
-        self._momenta, self._seeds = map(np.random.default_rng, seed.spawn(2))
+        self.transitions = 0
+        self._kernel, self._arrays, self._seed, self._check = kernel, arrays, seed, check
+        self._size = len(point.position)
+        self._tuning = Tuning.starting(self.step)
         self._pace = 2
 
-    def tune(self, count: int, target: float) -> Draws:
-        """Draw while steering the step size towards an acceptance rate of `target`."""
+    def warm(self, count: int, target: float = 0.0) -> Draws:
+        """Draw while steering the step size towards an acceptance rate of `target`, if one is given."""
         self._pace = min(self._pace, 32)  # A new metric or target can make draws far dearer.
-        draws, tuning = self._run(count, Tuning.starting(self.step, target), gradients=True)
-        self.step = float(np.exp(np.clip(tuning.log_average, -100, 100)))
-        return draws
+        table = np.concatenate([self._advance(table) for table in self._tables(count, target)])
+        self.step = float(np.exp(np.clip(self._tuning.log_average, -100, 100))) if target else self.step
+        positions, gradients, stats = self._split(table)
+        return Draws(positions, gradients, dict(zip(STATS, stats, strict=True)))
 
-    def draw(self, count: int, *, gradients: bool = False) -> Draws:
-        return self._run(count, Tuning.starting(self.step), gradients)[0]
+    def keep(self, count: int) -> Draws:
+        kept = self._keep(count, despite_divergence=True)
+        assert kept is not None
+        return kept
 
-    def _run(self, count: int, tuning: Tuning, gradients: bool) -> tuple[Draws, Tuning]:
-        size = len(self.point.position)
-        positions, slopes = np.empty((count, size)), np.empty((count if gradients else 0, size))
-        stats = np.empty((len(STATS), count))
+    def keep_unless_divergent(self, count: int) -> Draws | None:
+        """Draw at a fixed step size, but give up at the first divergence."""
+        return self._keep(count, despite_divergence=False)
+
+    def _keep(self, count: int, despite_divergence: bool) -> Draws | None:
+        positions, stats = np.empty((count, self._size)), np.empty((len(STATS), count))
         done = 0
-        while done < count:
-            tuning, table = self._call(min(self._pace, count - done), tuning)
+        for table in self._tables(count, 0.0):
+            diverged = np.flatnonzero(self._split(table)[2][STATS.index("diverging")])
+            if len(diverged) and not despite_divergence:
+                self._advance(table[: diverged[0] + 1])
+                return None
             rows = slice(done, done + len(table))
-            positions[rows], stats[:, rows] = table[:, :size], table[:, 2 * size :].T
-            if gradients:
-                slopes[rows] = table[:, size : 2 * size]
+            positions[rows], _, stats[:, rows] = self._split(self._advance(table))
             done += len(table)
-            self._advanced(len(table))
-        return Draws(positions, slopes, dict(zip(STATS, stats, strict=True))), tuning
+        return Draws(positions, np.empty((0, self._size)), dict(zip(STATS, stats, strict=True)))
 
-    def _call(self, count: int, tuning: Tuning) -> tuple[Tuning, np.ndarray]:
-        size = len(self.point.position)
-        momenta, seeds = np.zeros((capacity(size), size)), np.zeros(capacity(size), np.uint64)
-        self._momenta.standard_normal(out=momenta[:count])
-        seeds[:count] = self._seeds.bit_generator.random_raw(count)
+    def _split(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return table[:, : self._size], table[:, self._size : 2 * self._size], table[:, 2 * self._size :].T
+
+    def _advance(self, table: np.ndarray) -> np.ndarray:
+        positions, gradients, stats = self._split(table)
+        self.point = Point(positions[-1], stats[STATS.index("lp"), -1], gradients[-1])
+        self.transitions += len(table)
+        return table
+
+    def _tables(self, count: int, target: float) -> Iterator[np.ndarray]:
+        # Each run has streams of its own, so abandoning one part-way leaves no trace on the next.
+        momentum_rng, seed_rng = map(np.random.default_rng, self._seed.spawn(2))
+        self._tuning = Tuning.starting(self.step, target)
+        while count:
+            self._check()
+            rows = min(self._pace, count)
+            momenta = np.zeros((capacity(self._size), self._size))
+            seeds = np.zeros(len(momenta), np.uint64)
+            momentum_rng.standard_normal(out=momenta[:rows])
+            seeds[:rows] = seed_rng.bit_generator.random_raw(rows)
+            yield self._call(momenta, seeds.view(np.uint32).reshape(-1, 2), rows)
+            count -= rows
+
+    def _call(self, momenta: np.ndarray, seeds: np.ndarray, rows: int) -> np.ndarray:
         point = self.point._replace(value=np.float64(self.point.value))
         began = time.perf_counter()
-        tuned, table = self._kernel(
-            point,
-            tuning,
-            self.metric,
-            momenta,
-            seeds.view(np.uint32).reshape(-1, 2),
-            np.int64(count),
-            self._arrays,
+        tuning, table = self._kernel(
+            point, self._tuning, self.metric, momenta, seeds, np.int64(rows), self._arrays
         )
-        table = np.asarray(table)[:count]
-        affordable = count * _CALL_SECONDS / max(time.perf_counter() - began, 1e-6)
+        self._tuning = Tuning(*np.asarray(tuning))
+        affordable = rows * _CALL_SECONDS / max(time.perf_counter() - began, 1e-6)
         self._pace = int(np.clip(affordable, 1, min(16 * self._pace, len(momenta))))
-        self.point = Point(table[-1, :size], table[-1, 2 * size], table[-1, size : 2 * size])
-        return Tuning(*map(np.asarray, tuned)), table
+        return np.asarray(table)[:rows]

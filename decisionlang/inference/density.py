@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,11 @@ class Density:
     dimension: int
     fuse_matmul: bool = False
 
+    @cached_property
+    def objective(self) -> "Objective":
+        """Traced, and copied to the device, once for every use of this density."""
+        return Objective(self)
+
 
 class Point(NamedTuple):
     position: np.ndarray
@@ -42,10 +48,10 @@ class Objective:
     """A density's value and gradient, from NumPy to NumPy. Where either is not finite, the value is -inf."""
 
     def __init__(self, density: Density) -> None:
-        self.density = density
+        fn, self.dimension, self.fuse_matmul = density.fn, density.dimension, density.fuse_matmul
         self.arrays = on_device(density.arrays)
         # Jitted, so that the sampler's program reuses this trace.
-        self.value_and_grad = jax.jit(jax.value_and_grad(lambda x, arrays: density.fn(x, arrays)))
+        self.value_and_grad = jax.jit(jax.value_and_grad(lambda x, arrays: fn(x, arrays)))
         self.program = Program(
             self.value_and_grad, np.zeros(density.dimension), self.arrays, fuse_matmul=density.fuse_matmul
         )
@@ -58,6 +64,15 @@ class Objective:
         value, gradient = map(np.asarray, self._executable(position, self.arrays))
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return Point(position, float(value) if finite else -np.inf, gradient)
+
+    def checked(self, check: Callable[[], None]) -> Callable[[np.ndarray], Point]:
+        """The same function, with a chance to be interrupted before each evaluation."""
+
+        def evaluate(position: np.ndarray) -> Point:
+            check()
+            return self(position)
+
+        return evaluate
 
     def usable(self, starts: np.ndarray) -> list[Point]:
         points = [point for point in map(self, np.atleast_2d(starts)) if point.finite]

@@ -16,7 +16,6 @@ from decisionlang.inference.metric import Metric, diagonal
 
 MAX_DOUBLINGS = 10
 STATS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
-OPTIONS: dict[str, Any] = {}
 
 
 class Tuning(NamedTuple):
@@ -26,7 +25,7 @@ class Tuning(NamedTuple):
     log_average: Any
     anchor: Any
     shortfall: Any
-    count: Any  # type: ignore[assignment]
+    updates: Any
     target: Any
 
     @classmethod
@@ -34,7 +33,7 @@ class Tuning(NamedTuple):
         return cls(*np.array([np.log(step)] * 3 + [0.0, 0.0, target]))
 
     def after(self, acceptance: jax.Array) -> "Tuning":
-        count = self.count + 1
+        count = self.updates + 1
         shortfall = self.shortfall + (self.target - acceptance - self.shortfall) / (count + 10)
         log_step = self.anchor - jnp.where(self.target > 0, jnp.sqrt(count) / 0.1 * shortfall, 0.0)
         log_average = self.log_average + (log_step - self.log_average) * count**-0.75
@@ -51,7 +50,7 @@ def program(objective: Objective) -> Program:
 
     A row of the table holds a draw's position, its gradient and its `STATS`.
     """
-    size = objective.density.dimension
+    size = objective.dimension
     rows = capacity(size)
     return Program(
         functools.partial(_transitions, objective.value_and_grad),
@@ -64,8 +63,7 @@ def program(objective: Objective) -> Program:
         objective.arrays,
         # With this key a warm process neither imports BlackJAX nor traces it.
         key=f"nuts {objective.program.key} {_source()}",
-        fuse_matmul=objective.density.fuse_matmul,
-        options=OPTIONS,
+        fuse_matmul=objective.fuse_matmul,
     )
 
 
@@ -85,41 +83,43 @@ def _transitions(
     seeds: jax.Array,
     count: jax.Array,
     arrays: Any,
-) -> tuple[tuple[jax.Array, ...], jax.Array]:
+) -> tuple[jax.Array, jax.Array]:
     from blackjax.mcmc import integrators, nuts
 
     from decisionlang.inference.splitmix import SPLITMIX
 
-    # Momenta live in whitened coordinates, where the mass matrix is the identity.
+    # Momenta live in whitened coordinates, where the mass matrix is the identity. BlackJAX only carries
+    # the gradient along, so its whitened form, the force, can travel with it.
     def leapfrog(state: Any, step: jax.Array) -> Any:
-        momentum = state.momentum + step / 2 * metric.force(state.logdensity_grad)
+        momentum = state.momentum + step / 2 * state.logdensity_grad[1]
         position = state.position + step * metric.velocity(momentum)
         value, gradient = value_and_grad(position, arrays)
-        value = jnp.where(value < jnp.inf, value, -jnp.inf)
-        momentum = momentum + step / 2 * metric.force(gradient)
-        return integrators.IntegratorState(position, momentum, value, gradient)
+        value, force = jnp.where(value < jnp.inf, value, -jnp.inf), metric.force(gradient)
+        return integrators.IntegratorState(
+            position, momentum + step / 2 * force, value, jnp.stack([gradient, force])
+        )
 
     propose = nuts.iterative_nuts_proposal(leapfrog, _kinetic_energy, _is_turning, MAX_DOUBLINGS)
 
     def transition(index: jax.Array, carry: Any) -> Any:
-        (position, value, gradient), tuning, table = carry
+        (position, value, slopes), tuning, table = carry
         step = jnp.exp(tuning.log_step)
         key = jax.random.wrap_key_data(seeds[index], impl=SPLITMIX)
-        state, info = propose(
-            key, integrators.IntegratorState(position, momenta[index], value, gradient), step
-        )
+        state, info = propose(key, integrators.IntegratorState(position, momenta[index], value, slopes), step)
         counts = (info.num_integration_steps, info.num_trajectory_expansions, info.is_divergent)
         stats = jnp.array([state.logdensity, info.energy, info.acceptance_rate, step, *counts], jnp.float64)
-        row = jnp.concatenate([state.position, state.logdensity_grad, stats])
+        row = jnp.concatenate([state.position, state.logdensity_grad[0], stats])
         return (
             (state.position, state.logdensity, state.logdensity_grad),
             tuning.after(info.acceptance_rate),
             jax.lax.dynamic_update_index_in_dim(table, row, index, 0),
         )
 
+    start = (point.position, point.value, jnp.stack([point.gradient, metric.force(point.gradient)]))
     table = jnp.zeros((len(momenta), 2 * len(point.position) + len(STATS)))
-    _, tuning, table = jax.lax.fori_loop(0, count, transition, (tuple(point), tuning, table))
-    return tuple(tuning), table
+    with jax.numpy_dtype_promotion("standard"):  # BlackJAX needs it, whatever the host has set.
+        _, tuning, table = jax.lax.fori_loop(0, count, transition, (start, tuning, table))
+    return jnp.stack(tuning), table
 
 
 def _kinetic_energy(momentum: Any, position: Any = None) -> jax.Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from decisionlang.inference.hessian import DENSE_LIMIT
 
-RANK = 32
+RANK = 16
 
 
 class Dense(NamedTuple):

@@ -16,7 +16,7 @@ _DISPERSION = 2.0  # Chains start this many times wider than the approximation, 
 
 @dataclass(frozen=True)
 class Base:
-    """A place to start chains around. At a proper mode, `log_mass` is Laplace's estimate, up to a constant."""
+    """A place to start chains around. At a proper mode, `log_mass` is Laplace's estimate."""
 
     point: Point
     metric: Metric
@@ -43,15 +43,14 @@ def explore(evaluate: Evaluate, start: Point, alone: bool) -> Base:
         return Base(point, diagonal(probed_scales(evaluate, point)))
     peak = newton(evaluate, start, steps=40) if size <= _NEWTON_LIMIT else None
     if peak is None:
-        optimum = climb(evaluate, start, rounds=5)
-        peak = evaluate(optimum.position)
+        peak = evaluate(climb(evaluate, start, rounds=5).position)
     shape = Shape.of(dense_curvature(evaluate, peak), peak)
     root = shape.root(1e-12)
     if shape.eigenvalues[0] > 1e-12 and np.sum((peak.gradient @ root) ** 2) < 1e-2:
         return Base(
             peak, Dense(_no_wider_than_peak(evaluate, peak, root)), peak.value + np.linalg.slogdet(root)[1]
         )
-    return Base(start, diagonal(probed_scales(evaluate, start)))
+    return Base(start if alone else peak, diagonal(probed_scales(evaluate, start)))
 
 
 def _no_wider_than_peak(evaluate: Evaluate, peak: Point, root: np.ndarray) -> np.ndarray:

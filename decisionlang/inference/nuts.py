@@ -1,6 +1,6 @@
 """NUTS from end to end: compile, find the modes, warm up and draw, with chains on threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from decisionlang.engine.compiling import Executable
 from decisionlang.inference import kernel, modes, warmup
 from decisionlang.inference.chain import Chain, Draws
 from decisionlang.inference.crew import Crew, cores
-from decisionlang.inference.density import Density, Objective, Point
+from decisionlang.inference.density import Density, Objective
+from decisionlang.inference.warmup import Warmup
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,6 @@ class Mode:
     position: np.ndarray
     value: float
     chains: tuple[int, ...]  # Those that started here.
-
-
-@dataclass(frozen=True)
-class Warmup:
-    kind: str  # "short" or "full"
-    draws: int
-    target_acceptance: float
 
 
 @dataclass(frozen=True)
@@ -47,12 +41,12 @@ def sample(
 ) -> Samples:
     """Draw from `density`, looking for its modes from `starts`.
 
-    `progress(done, total)` counts transitions, and `total` grows if warm-up has to. `meanwhile` is called
-    once, while XLA or the chains are busy. Both run on the calling thread.
+    `progress(done, total)` counts transitions, and `total` grows if warm-up has to go on. `meanwhile` is
+    called once, while XLA or the chains are busy. Both run on the calling thread.
     """
     if min(chains, draws, density.dimension) < 1:
         raise ValueError("sampling needs at least one chain, one draw and one dimension")
-    objective = Objective(density)
+    objective = density.objective
     with Crew(2) as compilers, Crew(min(chains, 2 * cores())) as crew:
         gradient = compilers.start(objective.program.compile)
         executable = compilers.start(kernel.program(objective).compile)
@@ -73,30 +67,14 @@ def sample(
         if meanwhile is not None:
             meanwhile()
         results = crew.gather(tasks, report)
-    return Samples(
-        np.stack([kept.positions for kept, _ in results]),
-        _stats([kept for kept, _ in results]),
-        tuple(how for _, how in results),
-        tuple(
-            Mode(
-                base.point.position,
-                base.point.value,
-                tuple(i for i, run in enumerate(runs) if run.base is base),
-            )
-            for base in bases
-            if base.log_mass is not None
-        ),
-    )
+    kept, warmups = zip(*results, strict=True)
+    return Samples(np.stack([chain.positions for chain in kept]), _stats(kept), warmups, _modes(bases, runs))
 
 
 def _find_bases(objective: Objective, starts: np.ndarray) -> list[modes.Base]:
     points = objective.usable(starts)
     with Crew(cores()) as crew:
-
-        def evaluate(position: np.ndarray) -> Point:
-            crew.check()
-            return objective(position)
-
+        evaluate = objective.checked(crew.check)
         tasks = [crew.start(modes.explore, evaluate, point, len(points) == 1) for point in points]
         return modes.distinct(crew.gather(tasks))
 
@@ -107,32 +85,39 @@ class _Run:
     def __init__(
         self, objective: Objective, base: modes.Base, draws: int, seed: np.random.SeedSequence
     ) -> None:
-        self.base, self.done, self.total = base, 0, draws
+        self.base, self.total = base, warmup.SHORT + draws
         self._arrays, self._draws, self._seed = objective.arrays, draws, seed
         self._start = base.scatter(objective, np.random.default_rng(seed))
+        self._chain: Chain | None = None
 
-    def _expect(self, count: int) -> None:
-        self.total += count
+    @property
+    def done(self) -> int:
+        return 0 if self._chain is None else self._chain.transitions
 
     def complete(self, executable: Future[Executable], crew: Crew) -> tuple[Draws, Warmup]:
-        def advanced(count: int) -> None:
-            crew.check()
-            self.done += count
+        self._chain = Chain(
+            executable.result(), self._arrays, self._start, self.base.metric, self._seed, crew.check
+        )
+        return warmup.run(self._chain, self._draws, self.base.log_mass is not None, self._expect)
 
-        chain = Chain(executable.result(), self._arrays, self._start, self.base.metric, self._seed, advanced)
-        kind, target = "short", warmup.TARGETS[0]
-        if self.base.log_mass is not None:
-            self._expect(warmup.SETTLE + warmup.TRIAL)
-        if self.base.log_mass is None or not warmup.short(chain):
-            kind, target = "full", warmup.full(chain, self._expect)
-        how = Warmup(kind, self.done, target)
-        return chain.draw(self._draws), how
+    def _expect(self, count: int) -> None:
+        self.total = self.done + count
 
 
-def _stats(chains: list[Draws]) -> dict[str, np.ndarray]:
+def _stats(chains: Sequence[Draws]) -> dict[str, np.ndarray]:
     types = {"diverging": bool, "n_steps": np.int64, "tree_depth": np.int64}
     stats = {
         name: np.stack([chain.stats[name] for chain in chains]).astype(types.get(name, np.float64))
         for name in kernel.STATS
     }
     return stats | {"reached_max_treedepth": stats["tree_depth"] >= kernel.MAX_DOUBLINGS}
+
+
+def _modes(bases: list[modes.Base], runs: list[_Run]) -> tuple[Mode, ...]:
+    return tuple(
+        Mode(
+            base.point.position, base.point.value, tuple(i for i, run in enumerate(runs) if run.base is base)
+        )
+        for base in bases
+        if base.log_mass is not None
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decisionlang.inference.crew import Crew, cores
-from decisionlang.inference.density import Density, Objective, Point
+from decisionlang.inference.density import Density, Point
 from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales, reach
 from decisionlang.inference.plateaus import escape, revive
 
@@ -32,12 +32,9 @@ def maximise(
     density: Density, starts: np.ndarray, *, progress: Callable[[int, int], None] | None = None
 ) -> list[Optimum]:
     """Climb from each usable start, and return the peaks, best first. `progress` counts finished starts."""
-    objective = Objective(density)
+    objective = density.objective
     with Crew(cores()) as crew:
-
-        def evaluate(position: np.ndarray) -> Point:
-            crew.check()
-            return objective(position)
+        evaluate = objective.checked(crew.check)
 
         def report() -> None:
             if progress is not None:
@@ -49,7 +46,7 @@ def maximise(
 
 def curvature(density: Density, position: np.ndarray) -> np.ndarray:
     """Minus the Hessian, by central differences of the gradient."""
-    objective = Objective(density)
+    objective = density.objective
     return dense_curvature(objective, objective(position), central=True)
 
 

@@ -19,8 +19,8 @@ def escape(evaluate: Evaluate, point: Point, curvature: np.ndarray, noise: float
             best = moved
     level = np.abs(np.diag(curvature)) < _LEVEL
     best = revive(evaluate, best, np.flatnonzero(level), noise)
-    for direction in _level_directions(curvature, point.position, level):
-        best = _walk(evaluate, best, direction / np.abs(direction).max(), noise, follow_slope=False)
+    if np.abs(point.position).max() > _STRIDE:
+        best = _cross(evaluate, best, _level_directions(curvature, level), level, noise)
     return None if best is point else best
 
 
@@ -41,18 +41,25 @@ def _off_saddle(shape: Shape) -> Iterator[np.ndarray]:
         yield from (step, -step, step / 10, -step / 10)
 
 
-def _level_directions(curvature: np.ndarray, position: np.ndarray, level: np.ndarray) -> Iterator[np.ndarray]:
+def _level_directions(curvature: np.ndarray, level: np.ndarray) -> np.ndarray:
     """Level directions across coordinates, such as all logits rising against a softmax's reference."""
-    if np.abs(position).max() < _STRIDE:
-        return
     eigenvalues, eigenvectors = np.linalg.eigh(curvature[np.ix_(~level, ~level)])
-    flat = np.zeros((len(position), np.sum(np.abs(eigenvalues) < _LEVEL)))
-    flat[~level] = eigenvectors[:, np.abs(eigenvalues) < _LEVEL]
-    for direction in flat.T:
-        yield from (direction, -direction)
-    for inward in (-flat @ (flat.T @ position), -flat @ (flat.T @ position) - position * level):
-        if np.abs(inward).max() > _STRIDE:
-            yield inward
+    directions = np.zeros((np.sum(np.abs(eigenvalues) < _LEVEL), len(level)))
+    directions[:, ~level] = eigenvectors[:, np.abs(eigenvalues) < _LEVEL].T
+    return directions
+
+
+def _cross(
+    evaluate: Evaluate, point: Point, directions: np.ndarray, level: np.ndarray, noise: float
+) -> Point:
+    """Walk both ways along each level direction, then towards the origin along all that are level."""
+    inward = -(directions @ point.position) @ directions - level * point.position
+    for direction in (*directions, *-directions, inward):
+        if direction.any():
+            point = _walk(evaluate, point, direction / np.abs(direction).max(), noise, follow_slope=False)
+    # One saturated weight can make others moot, and then only bringing them all back together helps.
+    centred = evaluate(point.position + inward)
+    return centred if centred.value > point.value + noise else point
 
 
 def _walk(evaluate: Evaluate, start: Point, direction: np.ndarray, noise: float, follow_slope: bool) -> Point:

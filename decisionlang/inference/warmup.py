@@ -1,50 +1,92 @@
-"""Warm-up: a short one that is checked, and a full one for where the check fails."""
+"""Warm-up as a ladder: the cheapest setting that passes its checks and then draws without diverging."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from decisionlang.inference.chain import Chain, Draws
 from decisionlang.inference.metric import Dense
 
-SETTLE, TRIAL = 30, 120
-MISFIT_LIMIT = 0.1
-TARGETS = (0.8, 0.95, 0.99)
+SHORT, SETTLING = 150, 30
+NEAR_NORMAL, VERY_NEAR_NORMAL = 0.15, 0.03  # Limits on the misfit.
 WINDOWS = (15, 20, 30, 50, 85, 150, 300)
-FINAL, CHECK = 100, 150
+FINAL, PROBE, CHECK = 150, 10, 300
+USUAL_TARGET, HIGH_TARGET, HIGHEST_TARGET = 0.85, 0.95, 0.99
 
 
-def short(chain: Chain) -> bool:
-    """Try the chain's metric as it is, and say whether the posterior is as near normal as that assumes."""
-    chain.step = normal_step(len(chain.point.position))
-    chain.tune(SETTLE, TARGETS[0])
-    chain.step = normal_step(len(chain.point.position))
-    trial = chain.draw(TRIAL, gradients=True)
-    accepted = trial.stats["acceptance_rate"].mean() > 0.7
-    return bool(accepted and not trial.stats["diverging"].any() and _misfit(chain, trial) < MISFIT_LIMIT)
+@dataclass(frozen=True)
+class Warmup:
+    kind: Literal["short", "full"]
+    draws: int  # Every transition that was not kept.
+    target_acceptance: float | None  # None after a short warm-up, whose step size comes from the dimension.
 
 
-def normal_step(dimension: int) -> float:
-    return min(1.0, 1.55 * dimension**-0.25)
+def run(chain: Chain, draws: int, at_mode: bool, expect: Callable[[int], None]) -> tuple[Draws, Warmup]:
+    """Warm up and draw. `expect` hears how many transitions are left whenever the plan changes."""
+    if at_mode:
+        expect(SHORT + draws)
+        for step in _normal_steps(chain):
+            expect(draws)
+            chain.step = step
+            if (kept := chain.keep_unless_divergent(draws)) is not None:
+                return kept, Warmup("short", chain.transitions - draws, None)
+    expect(sum(WINDOWS) + FINAL + PROBE + draws)
+    _learn_metric(chain)
+    target = USUAL_TARGET
+    _learn_step(chain, target)
+    if (kept := chain.keep_unless_divergent(draws)) is None:
+        target = _learn_cautious_step(chain, lambda count: expect(count + draws))
+        # These draws stand whatever happens: retrying until a run is clean would hide a real warning.
+        kept = chain.keep(draws)
+    return kept, Warmup("full", chain.transitions - draws, target)
 
 
-def full(chain: Chain, expect: Callable[[int], None]) -> float:
-    """Learn the metric in growing windows, then the step size. Returns the target acceptance rate."""
-    expect(sum(WINDOWS))
+def _normal_steps(chain: Chain) -> Iterator[float]:
+    """Try the mode's metric, and offer step sizes, longest first, if the posterior is near normal.
+
+    On a whitened normal NUTS is at its best when a whole tree just passes half an orbit: 3 steps of about
+    1.1, or 7 of about 0.6. Tuning for an acceptance rate tends to land in the trough between the two.
+    """
+    size = len(chain.point.position)
+    chain.step = careful = 0.6 if size <= 60 else 0.55
+    trial = chain.warm(SHORT)
+    if trial.stats["diverging"][SETTLING:].any() or trial.stats["acceptance_rate"][SETTLING:].mean() < 0.65:
+        return
+    misfit = _misfit(chain, trial.positions[SETTLING:], trial.gradients[SETTLING:])
+    if misfit < VERY_NEAR_NORMAL and size <= 20:
+        yield 1.15 if size <= 10 else 1.05
+    if misfit < NEAR_NORMAL:
+        yield careful
+
+
+def _misfit(chain: Chain, positions: np.ndarray, gradients: np.ndarray) -> float:
+    """Whitened, a normal's position plus gradient is constant. This is its variance along the worst axis."""
+    assert isinstance(chain.metric, Dense)
+    residuals = np.linalg.solve(chain.metric.root, positions.T).T + chain.metric.force(gradients)
+    return float(np.linalg.norm(residuals - residuals.mean(axis=0), ord=2) ** 2 / len(residuals))
+
+
+def _learn_metric(chain: Chain) -> None:
     for count in WINDOWS:
-        window = chain.tune(count, TARGETS[0])
+        window = chain.warm(count, 0.8)
         if len(np.unique(window.stats["lp"])) > 3:
             chain.metric = chain.metric.refitted(window.positions, window.gradients)
-    for target in TARGETS:
-        expect(FINAL + CHECK)
-        chain.tune(FINAL, target)
-        if not chain.draw(CHECK).stats["diverging"].any():
-            break
-    return target
 
 
-def _misfit(chain: Chain, draws: Draws) -> float:
-    """Whitened, a normal's gradient is minus its position. This is the worst coordinate's departure."""
-    assert isinstance(chain.metric, Dense)
-    residuals = np.linalg.solve(chain.metric.root, draws.positions.T).T + chain.metric.force(draws.gradients)
-    return float(np.linalg.norm(residuals - residuals.mean(axis=0), ord=2) ** 2 / len(residuals))
+def _learn_step(chain: Chain, target: float) -> None:
+    usual = np.median(chain.warm(FINAL, target).stats["n_steps"])
+    # At a few step sizes a tree spans whole orbits, so NUTS misses its U-turns and runs on.
+    if chain.warm(PROBE).stats["n_steps"].mean() > 2 * usual:
+        chain.step *= 0.85
+
+
+def _learn_cautious_step(chain: Chain, expect: Callable[[int], None]) -> float:
+    expect(FINAL + PROBE + CHECK)
+    _learn_step(chain, HIGH_TARGET)
+    if chain.keep_unless_divergent(CHECK) is not None:
+        return HIGH_TARGET
+    expect(FINAL + PROBE)
+    _learn_step(chain, HIGHEST_TARGET)
+    return HIGHEST_TARGET
