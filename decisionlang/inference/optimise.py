@@ -8,7 +8,7 @@ import numpy as np
 from decisionlang.inference.crew import Crew, cores
 from decisionlang.inference.density import Density, Point
 from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales, reach
-from decisionlang.inference.plateaus import escape, revive
+from decisionlang.inference.plateaus import escape, retreat, revive
 
 TOLERANCE = 1e-7  # Of the log density still to be gained.
 _STALL_TOLERANCE = 1e-4  # The same, where rounding stops every further step.
@@ -78,6 +78,17 @@ def _noise(point: Point) -> float:
 
 
 def _climb_dense(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str]:
+    point, iterations, message, matrix = _ascend(evaluate, point, rounds)
+    position = retreat(point, matrix)
+    if position is not None and (start := evaluate(position)).finite:
+        other, more, verdict, _ = _ascend(evaluate, start, rounds)
+        iterations += more
+        if other.value > point.value + TOLERANCE:
+            point, message = other, verdict
+    return point, iterations, message
+
+
+def _ascend(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str, np.ndarray]:
     iterations, stalled = 0, False
     for attempt in range(rounds):
         matrix = dense_curvature(evaluate, point)
@@ -88,7 +99,7 @@ def _climb_dense(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, 
             if higher is None:
                 last = evaluate(point.position + _within_reach(step, point))
                 best = last if last.value > point.value else point
-                return best, iterations, _PEAK if promise < _STALL_TOLERANCE else _STALLED
+                return best, iterations, _PEAK if promise < _STALL_TOLERANCE else _STALLED, matrix
             point, stalled = higher, False
             continue
         before = point
@@ -100,7 +111,7 @@ def _climb_dense(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, 
         point, taken = _lbfgs(evaluate, point, root, 40 + 3 * len(root))
         iterations += taken + 1
         stalled = point.value - before.value < _noise(point)
-    return point, iterations, _RISING
+    return point, iterations, _RISING, matrix
 
 
 def _climb_large(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str]:

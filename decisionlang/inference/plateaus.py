@@ -19,9 +19,26 @@ def escape(evaluate: Evaluate, point: Point, curvature: np.ndarray, noise: float
             best = moved
     level = np.abs(np.diag(curvature)) < _LEVEL
     best = revive(evaluate, best, np.flatnonzero(level), noise)
-    if np.abs(point.position).max() > _STRIDE:
-        best = _cross(evaluate, best, _level_directions(curvature, level), level, noise)
+    # One saturated weight can make others moot, and then only bringing them all back together helps.
+    if level.any() and (centred := evaluate(best.position * ~level)).value > best.value + noise:
+        best = centred
     return None if best is point else best
+
+
+def retreat(point: Point, curvature: np.ndarray) -> np.ndarray | None:
+    """A place to climb again from, if `point` lies far along a level direction that is no coordinate.
+
+    That is how a softmax's reference share saturates, and no walk along one coordinate undoes it.
+    """
+    level = np.abs(np.diag(curvature)) < _LEVEL
+    eigenvalues, eigenvectors = np.linalg.eigh(curvature[np.ix_(~level, ~level)])
+    directions = eigenvectors[:, np.abs(eigenvalues) < _LEVEL]
+    drift = np.zeros_like(point.position)
+    drift[~level] = directions @ (point.position[~level] @ directions)
+    # Where one share holds everything, the level logits hide each other in the same way.
+    if np.abs(drift).max() < _STRIDE and np.sum(point.position[level] > 2 * _STRIDE) < 2:
+        return None
+    return (point.position - drift) * ~level
 
 
 def revive(evaluate: Evaluate, point: Point, coordinates: np.ndarray, noise: float) -> Point:
@@ -30,7 +47,7 @@ def revive(evaluate: Evaluate, point: Point, coordinates: np.ndarray, noise: flo
         direction = np.zeros_like(point.position)
         direction[index] = np.sign(point.gradient[index]) or -np.sign(point.position[index])
         if direction[index]:
-            point = _walk(evaluate, point, direction, noise, follow_slope=True)
+            point = _walk(evaluate, point, direction, noise)
     return point
 
 
@@ -41,28 +58,7 @@ def _off_saddle(shape: Shape) -> Iterator[np.ndarray]:
         yield from (step, -step, step / 10, -step / 10)
 
 
-def _level_directions(curvature: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Level directions across coordinates, such as all logits rising against a softmax's reference."""
-    eigenvalues, eigenvectors = np.linalg.eigh(curvature[np.ix_(~level, ~level)])
-    directions = np.zeros((np.sum(np.abs(eigenvalues) < _LEVEL), len(level)))
-    directions[:, ~level] = eigenvectors[:, np.abs(eigenvalues) < _LEVEL].T
-    return directions
-
-
-def _cross(
-    evaluate: Evaluate, point: Point, directions: np.ndarray, level: np.ndarray, noise: float
-) -> Point:
-    """Walk both ways along each level direction, then towards the origin along all that are level."""
-    inward = -(directions @ point.position) @ directions - level * point.position
-    for direction in (*directions, *-directions, inward):
-        if direction.any():
-            point = _walk(evaluate, point, direction / np.abs(direction).max(), noise, follow_slope=False)
-    # One saturated weight can make others moot, and then only bringing them all back together helps.
-    centred = evaluate(point.position + inward)
-    return centred if centred.value > point.value + noise else point
-
-
-def _walk(evaluate: Evaluate, start: Point, direction: np.ndarray, noise: float, follow_slope: bool) -> Point:
+def _walk(evaluate: Evaluate, start: Point, direction: np.ndarray, noise: float) -> Point:
     best = here = start
     left = 2 * np.abs(start.position).max() + _STRIDE
     for _ in range(40):
@@ -75,6 +71,6 @@ def _walk(evaluate: Evaluate, start: Point, direction: np.ndarray, noise: float,
             best = here
         if here.value < best.value - 1e-3 or left <= 0:
             break
-        if follow_slope and here.gradient @ direction <= before.gradient @ direction and remoteness < 20:
+        if here.gradient @ direction <= before.gradient @ direction and remoteness < 20:
             break
     return best
