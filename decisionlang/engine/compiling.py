@@ -78,7 +78,7 @@ class Program:
         # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
         self._storable = key is None or "lapack_" not in text
         if key is None:
-            self.key = _digest(text, self._lowered.out_tree, *setting)
+            self.key = _digest(text, _constants(self._lowered), self._lowered.out_tree, *setting)
 
     def compile(self) -> Executable:
         with _building[hash(self.key) % len(_building)]:
@@ -155,6 +155,11 @@ def _machine() -> str:
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
+
+
+def _constants(lowered: jax.stages.Lowered) -> list[str]:
+    """Hashes of the large closed-over arrays, which newer JAX leaves out of a program's text."""
+    return [hashlib.sha256(np.asarray(array).tobytes()).hexdigest() for array in lowered._lowering.const_args]
 
 
 def _remember(key: str, executable: Executable) -> Executable:

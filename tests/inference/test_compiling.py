@@ -48,14 +48,20 @@ def test_a_key_spares_tracing_but_not_for_other_shapes():
 
 
 def test_programs_that_differ_only_slightly_are_kept_apart():
-    assert compiled(lambda a, b: a + 1, 1.0, 2.0)(1.0, 2.0) == 2
-    assert compiled(lambda a, b: b + 1, 1.0, 2.0)(1.0, 2.0) == 3
+    assert float(compiled(lambda a, b: a + 1, 1.0, 2.0)(1.0, 2.0)) == 2
+    assert float(compiled(lambda a, b: b + 1, 1.0, 2.0)(1.0, 2.0)) == 3
     assert list(compiled(lambda x: {"a": x}, X)(X)) == ["a"]
     assert list(compiled(lambda x: {"b": x}, X)(X)) == ["b"]
-    for middle in (1.0, 2.0):
+
+
+def test_large_constants_are_part_of_a_program_in_both_caches():
+    before = compilations()
+    for middle in (1.0, 2.0, 1.0):
+        forget()
         table = np.zeros(5000)
         table[2500] = middle
         assert float(compiled(lambda i, table=table: jnp.asarray(table)[i], 0)(2500)) == middle
+    assert compilations() - before == 2
 
 
 def test_threads_share_one_compilation():
