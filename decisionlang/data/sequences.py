@@ -26,6 +26,8 @@ class Arrangement:
     warnings: list[Diagnostic]
     guessed: tuple[bool, ...]
     """For each level, whether its groups overlap in time, so that `order` leaves their order open."""
+    ties: np.ndarray
+    """In story order: whether the row is at the same moment as the one before."""
 
 
 def arrange(
@@ -34,8 +36,9 @@ def arrange(
     order_columns: Sequence[str] | None,
     group_span: Span | None,
     order_span: Span | None,
+    ties_matter: np.ndarray | None = None,
 ) -> Arrangement:
-    """Without `order_columns`, time is the order of the rows."""
+    """Without `order_columns`, time is the order of the rows. `ties_matter` marks the rows that may not tie."""
     codes = [keys(table, column, group_span)[0] for column in group_columns]
     clocks = [read_times(table, column, order_span) for column in order_columns or ()]
     rows = _sorted_rows(codes + [clock.values for clock in clocks])
@@ -44,14 +47,18 @@ def arrange(
     starts = _starts([code if is_sorted else code[rows] for code in codes], len(table))
     del codes
     warnings = []
+    tied = np.zeros(len(table), bool)
     if order_columns and len(table):
         ordered = [clock.values if is_sorted else clock.values[rows] for clock in clocks]
         steady = ~starts[-1, 1:] & _repeats(ordered[:-1], len(table))
         ties = steady & _repeats(ordered[-1:], len(table))
+        tied[1:] = ties
         if ties.any():
-            raise _tie(table, rows, ties, group_columns, order_columns, order_span)
+            used = np.ones(len(table), bool) if ties_matter is None else ties_matter[rows]
+            if (clashes := np.diff(np.cumsum(~tied)[used]) == 0).any():
+                raise _tie(table, rows[used], clashes, group_columns, order_columns, order_span)
         if clocks[-1].is_count:
-            warnings = _gaps(table, rows, ordered[-1], steady, order_columns[-1], order_span)
+            warnings = _gaps(table, rows, ordered[-1], steady & ~ties, order_columns[-1], order_span)
     else:
         clocks = [Times(np.arange(len(table)), is_count=False, is_dated=True)]
     guessed = [False] * len(group_columns)
@@ -59,9 +66,9 @@ def arrange(
         moves, overlap = _in_time_order(rows, starts[level], starts[level + 1], clocks)
         guessed[level] = overlap and level > 0
         if moves is not None:
-            rows = rows[moves]
+            rows, tied = rows[moves], tied[moves]
             starts[level + 1 :] = starts[level + 1 :, moves]
-    return Arrangement(rows, starts[1:], warnings, tuple(guessed))
+    return Arrangement(rows, starts[1:], warnings, tuple(guessed), tied)
 
 
 def _precedes(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> np.ndarray:

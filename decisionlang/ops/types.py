@@ -13,7 +13,6 @@ from enum import Enum
 from typing import Any
 
 Array = Any  # NumPy's or JAX's
-ArrayLibrary = Any  # `numpy` or `jax.numpy`
 
 NO_OPTION = -1.0
 """An option that is known to be absent, such as `previous(choice)` on a first row."""

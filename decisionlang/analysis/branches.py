@@ -1,0 +1,137 @@
+"""`if`, `match` and table literals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from decisionlang.analysis.scope import located
+from decisionlang.errors import SpecError, listed
+from decisionlang.graph import distributions, nodes
+from decisionlang.graph.conversions import alike, as_option, as_type, equal
+from decisionlang.graph.nodes import Mismatch, Node
+from decisionlang.ops.types import BOOL, Kind, OptionSet, Type, option_type
+from decisionlang.syntax import tree
+
+if TYPE_CHECKING:
+    from decisionlang.analysis.expressions import Checker
+
+_UNDECIDED = nodes.constant(float("nan"), BOOL)
+
+
+def check(
+    checker: Checker, expression: tree.Conditional | tree.Match | tree.Literal, expected: Type | None
+) -> Node:
+    if isinstance(expression, tree.Conditional):
+        condition = checker.condition(expression.condition)
+        return _first([condition], checker.together([expression.then, expression.otherwise], expected))
+    for arm in expression.arms[:-1]:
+        if not arm.keys:
+            raise SpecError.of("`else` must come last", arm.span)
+    if isinstance(expression, tree.Literal):
+        return _literal(checker, expression, expected)
+    if expression.subject is None:
+        if expression.arms[-1].keys:
+            raise Mismatch("this `match` needs an `else`, for when no condition holds")
+        conditions = [nodes.any_of(map(checker.condition, arm.keys)) for arm in expression.arms[:-1]]
+    else:
+        conditions = _cases(checker, checker.check(expression.subject), expression.arms)
+    return _first(conditions, checker.together([arm.value for arm in expression.arms], expected))
+
+
+def _first(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
+    """The value of the first condition that holds; the last value may have none."""
+    drawn = any(value.type.kind is Kind.DISTRIBUTION for value in values)
+    values = values if drawn else alike(values)
+    result = values[-1]
+    for condition, value in reversed(list(zip(conditions, values, strict=False))):
+        result = distributions.call("either", condition, value, result) if drawn else nodes.choose(condition, value, result)
+    return result
+
+
+def _cases(checker: Checker, subject: Node, arms: Sequence[tree.Arm]) -> list[Node]:
+    entry = subject.type.over(())
+    cases = _keys(checker, entry, arms)
+    conditions = [nodes.any_of([equal(subject, key) for key in keys]) for keys in cases if keys]
+    if arms[-1].keys:
+        if entry.kind is Kind.NUMBER:
+            raise Mismatch("a `match` on a number needs an `else`")
+        _check_complete(nodes.outcomes_of(subject), cases, "`match`")
+        # Only a missing option gets past every case, and then there is no value.
+        conditions[-1] = nodes.choose(conditions[-1], nodes.TRUE, _UNDECIDED)
+    return conditions
+
+
+def _keys(checker: Checker, entry: Type, arms: Sequence[tree.Arm]) -> list[list[Node]]:
+    cases: list[list[Node]] = []
+    seen = set()
+    for arm in arms:
+        cases.append([])
+        for written in arm.keys:
+            with located(written.span):
+                key = _key(checker, written, entry)
+                if key.op != "constant" or key.axes:
+                    raise Mismatch("a key must be one fixed option", "for conditions, use `match { condition: … }`")
+                if key in seen:
+                    raise Mismatch(f"`{written.span.text}` is given twice")
+            seen.add(key)
+            cases[-1].append(key)
+    return cases
+
+
+def _key(checker: Checker, written: tree.Expression, entry: Type) -> Node:
+    name = checker.written(written)
+    if entry.options and isinstance(name, tree.Name) and entry.options.low is None:
+        if name.text not in checker.scope.values or entry.options in checker.scope.owners(name.text):
+            return nodes.option(entry.options, checker.scope.position(entry.options, name))
+    key = checker.check(written, entry)
+    return as_option(key, entry.options) if entry.options else as_type(key, entry)
+
+
+def _check_complete(options: OptionSet, cases: list[list[Node]], what: str) -> None:
+    given = {int(key.detail.item()) for keys in cases for key in keys}
+    left = [option for at, option in enumerate(options.options) if at not in given]
+    if left:
+        raise Mismatch(f"this {what} leaves out {listed(left)}", "add what is missing, or an `else`")
+
+
+def _literal(checker: Checker, literal: tree.Literal, expected: Type | None) -> Node:
+    options = _set_of(checker, literal, expected.axes if expected else ())
+    cases = _keys(checker, option_type(options), literal.arms)
+    if literal.arms[-1].keys:
+        _check_complete(options, cases, "table")
+    values = checker.together([arm.value for arm in literal.arms], expected)
+    if any(value.type.kind is Kind.DISTRIBUTION for value in values):
+        raise Mismatch("a table cannot hold distributions", "choose between them with `match`")
+    values = alike(values)
+    entries = [values[-1]] * len(options)
+    for keys, value in zip(cases, values, strict=True):
+        for key in keys:
+            entries[int(key.detail.item())] = value
+    return nodes.stack(options, entries)
+
+
+def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ...]) -> OptionSet:
+    """The set that the keys identify; where several have them all, the one that the place suggests."""
+    scope = checker.scope
+    fitting = list(scope.sets.values())
+    for key in (checker.written(key) for arm in literal.arms for key in arm.keys):
+        if isinstance(key, tree.Qualified):
+            return checker.bare_set(key.set_name) or scope.set_named(key.set_name)
+        owners = scope.owners(key.span.text.replace(" ", ""))
+        if not any(options in owners for options in fitting):
+            if len(fitting) == 1:
+                return fitting[0]
+            if isinstance(key, tree.Name) and not owners:
+                raise scope.unknown(key, [option for options in fitting for option in options.options])
+            raise SpecError.of("no set has all the keys of this table", key.span)
+        fitting = [options for options in fitting if options in owners]
+    keyed = sum(len(arm.keys) for arm in literal.arms)
+    complete = [options for options in fitting if len(options) == keyed or not literal.arms[-1].keys]
+    for candidates in (fitting, complete, [options for options in complete if options in likely]):
+        if len(candidates) == 1:
+            return candidates[0]
+    if not fitting:
+        raise Mismatch("a table needs a set, and none is declared above")
+    hint = f"qualify one key, as in `{fitting[0]}.{fitting[0].options[0]}`"
+    raise Mismatch(f"these keys fit more than one set: {listed(fitting)}", hint)

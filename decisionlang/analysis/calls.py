@@ -1,0 +1,173 @@
+"""Calls: the spec's own functions, the built-in ones, distributions and priors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from decisionlang.analysis.scope import AlreadyReported, not_supported
+from decisionlang.errors import SpecError, counted, did_you_mean, listed
+from decisionlang.graph import distributions, nodes
+from decisionlang.graph.conversions import alike, as_option, is_numeric, lined_up
+from decisionlang.graph.distributions import DISTRIBUTIONS
+from decisionlang.graph.nodes import Mismatch, Node, Role, Variable, apply
+from decisionlang.graph.story import Noise
+from decisionlang.ops import tables
+from decisionlang.ops.operators import FUNCTIONS, REDUCTIONS
+from decisionlang.ops.priors import PRIORS
+from decisionlang.ops.types import BOOL, NO_OPTION, NUMBER, Kind, Type
+from decisionlang.syntax import tree
+
+if TYPE_CHECKING:
+    from decisionlang.analysis.expressions import Checker
+
+_PLANNED = ("nested", "ordered", "steps")
+BUILT_IN = (*FUNCTIONS, *REDUCTIONS, *DISTRIBUTIONS, *PRIORS, "missing", "previous", *_PLANNED)
+
+
+def check(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
+    name, scope = call.function.text, checker.scope
+    if name in _PLANNED and name not in scope.functions:
+        raise not_supported(f"`{name}`", call.function.span)
+    if name in PRIORS and name not in scope.functions and (call.arguments or name not in DISTRIBUTIONS):
+        return _noise(checker, call, expected)
+    if name not in scope.functions and name not in BUILT_IN:
+        raise unknown_function(checker, call.function)
+    if call.keywords:
+        raise SpecError.of(f"`{name}` takes no named arguments", call.keywords[0].span)
+    if name in scope.functions:
+        function = scope.functions[name]
+        _check_count(call, [parameter.text for parameter in function.parameters])
+        with checker.inside(checker.arguments(function, call)):
+            return checker.check(function.body, expected)
+    if name in FUNCTIONS:
+        _check_count(call, FUNCTIONS[name].parameters)
+        return apply(name, *lined_up(*map(checker.number, call.arguments)))
+    if name in REDUCTIONS:
+        return _reduction(checker, call)
+    if name in DISTRIBUTIONS:
+        return _distribution(checker, call, expected)
+    return _missing(checker, call) if name == "missing" else _previous(checker, call)
+
+
+def unknown_function(checker: Checker, name: tree.Name) -> Exception:
+    if f"{name.text}()" in checker.scope.broken:
+        return AlreadyReported()
+    hint = did_you_mean(name.text, [*checker.scope.functions, *BUILT_IN])
+    if name.text in checker.scope.values:
+        hint = f"an entry of a table is picked with `{name.text}[…]`, and a product needs `*`"
+    return SpecError.of(f"there is no function `{name.text}`", name.span, hint)
+
+
+def _check_count(call: tree.Call, parameters: Sequence[str]) -> None:
+    if len(call.arguments) != len(parameters):
+        name = call.function.text
+        message = f"`{name}` takes {counted(len(parameters), 'argument')}, not {len(call.arguments)}"
+        raise Mismatch(message, f"it is `{name}({', '.join(parameters)})`")
+
+
+def _reduction(checker: Checker, call: tree.Call) -> Node:
+    name = call.function.text
+    if not call.arguments:
+        raise Mismatch(f"`{name}` needs a table")
+    named = [checker.bare_set(argument) for argument in call.arguments[1:]]
+    if name in ("min", "max") and named and not any(named):
+        values = lined_up(*map(checker.number, call.arguments))
+        return functools.reduce(functools.partial(apply, f"{name}imum"), values)
+    takes = checker.condition if REDUCTIONS[name].takes is Kind.BOOL else checker.number
+    table = takes(call.arguments[0])
+    over = []
+    for options, argument in zip(named, call.arguments[1:], strict=True):
+        if options is None:
+            raise Mismatch(f"after its table, `{name}` takes the names of sets", span=argument.span)
+        if options not in table.axes or options in over:
+            raise Mismatch(f"this `{table.type}` has no `{options}` left to run over", span=argument.span)
+        over.append(options)
+    if not table.axes:
+        raise Mismatch(f"`{name}` needs a table, but this is one value")
+    lined_up(table)
+    if (not over and len(table.axes) > 1) or (name == "argmax" and len(over) > 1):
+        hint = f"name one, as in `{name}(…, {table.axes[0]})`"
+        raise Mismatch(f"`{name}` could run over {listed(table.axes, 'or')}", hint)
+    return nodes.reduce(name, table, over or table.axes)
+
+
+def _distribution(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
+    name = call.function.text
+    form = DISTRIBUTIONS[name]
+    _check_count(call, form.parameters)
+    table = NUMBER.over((expected.options,) if expected.options else expected.axes) if expected else NUMBER
+    arguments = [
+        checker.check(argument, expected) if parameter in form.outcomes else checker.number(argument, table)
+        for parameter, argument in zip(form.parameters, call.arguments, strict=True)
+    ]
+    return distributions.call(name, *arguments)
+
+
+def prior_parameters(checker: Checker, call: tree.Call, axes: tables.Axes) -> list[Node]:
+    """In the order of `Prior.parameters`, then the keywords."""
+    name = call.function.text
+    prior = PRIORS[name]
+    if prior.defaults and not call.arguments and not call.keywords:
+        return [nodes.constant(value) for value in prior.defaults]
+    given = dict(zip(prior.parameters, call.arguments, strict=False))
+    for keyword in call.keywords:
+        if keyword.name.text in given or keyword.name.text not in (*prior.parameters, *prior.keywords):
+            hint = f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
+            raise Mismatch(f"`{name}` has no `{keyword.name.text}` left to give", hint, keyword.span)
+        given[keyword.name.text] = keyword.value
+    if len(call.arguments) > len(prior.parameters) or not set(prior.parameters) <= set(given):
+        _check_count(call, prior.parameters)
+    values = {key: checker.number(value, NUMBER.over(axes)) for key, value in given.items()}
+    for key, value in values.items():
+        if tables.union([axes, value.axes]) != axes:
+            message = f"`{key}` is a `{value.type}`, which does not fit a `{NUMBER.over(axes)}`"
+            raise Mismatch(message, span=given[key].span)
+    limits = [values.get(key) or nodes.constant(default) for key, default in prior.keywords.items()]
+    return [*(values[key] for key in prior.parameters), *limits]
+
+
+def _noise(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
+    name = call.function.text
+    if checker.noises is None:
+        hint = f"a decision or a state is drawn by {listed(DISTRIBUTIONS, 'or')}"
+        raise Mismatch(f"`{name}` is a prior: it stands after the `~` of a weight or of a numeric feature", hint)
+    if PRIORS[name].draw is None or not call.arguments:
+        raise Mismatch(f"a feature cannot be drawn from `{call.span.text}`")
+    variable = Variable(name, Role.NOISE, NUMBER.over(checker.noise_axes), call.span)
+    parameters = [nodes.spread(node, variable.axes) for node in prior_parameters(checker, call, variable.axes)]
+    checker.noises.append(Noise(variable, PRIORS[name], tuple(parameters)))
+    return variable
+
+
+def _missing(checker: Checker, call: tree.Call) -> Node:
+    _check_count(call, ["x"])
+    name = checker.written(call.arguments[0])
+    if isinstance(name, tree.Name) and checker.scope.is_column(name.text):
+        return checker.scope.column(name, BOOL, "")
+    value = checker.check(call.arguments[0], NUMBER)
+    if value.type.kind is Kind.DISTRIBUTION:
+        raise Mismatch("a distribution cannot be missing")
+    blank = apply("blank", value)
+    return apply("or", blank, apply("<", value, nodes.ZERO)) if value.type.options else blank
+
+
+def _previous(checker: Checker, call: tree.Call) -> Node:
+    if len(call.arguments) != 1:
+        _check_count(call, ["x", "first"])
+    name = checker.written(call.arguments[0])
+    if checker.scope.previous is None:
+        raise Mismatch("`previous` cannot be used in a condition on the file's raw columns")
+    if not isinstance(name, tree.Name):
+        hint = "to pick an entry, write `previous(x)[option]`; to carry anything else, use a `memory`"
+        raise Mismatch("`previous` takes the name of a feature or a decision", hint, name.span)
+    value, exists = checker.scope.previous(name)
+    entry = value.type.over(())
+    if len(call.arguments) == 1:
+        return nodes.choose(exists, value, nodes.constant(NO_OPTION if entry.options else float("nan"), entry))
+    first = checker.check(call.arguments[1], value.type)
+    if entry.options and is_numeric(value) and first.op == "constant" and not first.type.options:
+        if all(f"{number:.15g}" in entry.options.options for number in first.detail.flat):
+            first = as_option(first, entry.options)
+    return nodes.choose(exists, *alike([value, first]))

@@ -1,0 +1,141 @@
+"""What each name means at one point of the story."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from decisionlang.errors import Span, SpecError, did_you_mean, listed
+from decisionlang.graph import nodes
+from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
+from decisionlang.graph.story import Feature
+from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type
+from decisionlang.syntax import tree
+
+LITERALS = {"true": nodes.TRUE, "false": nodes.FALSE, "inf": nodes.constant(float("inf"))}
+_OTHER_LANGUAGES = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false", "Inf": "inf"}
+
+
+class AlreadyReported(Exception):
+    """A name's own declaration was at fault, so its uses need no message."""
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise SpecError.of(mismatch.message, mismatch.span or span, mismatch.hint) from None
+
+
+def not_supported(what: str, span: Span) -> Exception:
+    return SpecError.of(f"{what} is not supported yet", span)
+
+
+class Scope:
+    def __init__(self, raw_columns: bool = False) -> None:
+        self.sets: dict[str, OptionSet] = {}
+        self.values: dict[str, Node] = {}
+        self.functions: dict[str, tree.Function] = {}
+        self.declared: dict[str, Span] = {}
+        self.broken: set[str] = set()
+        self.further_down: dict[str, Span] = {}
+        self.keys: set[str] = set()
+        """Columns that can be read without being declared. In a `keep`, all can."""
+        self.raw_columns = raw_columns
+        self.columns: dict[tuple[str, Kind, str | None], Feature] = {}
+        self.used: list[tree.Name] = []
+        self.previous: Callable[[tree.Name], tuple[Node, Node]] | None = None
+        self._owners: dict[str, dict[OptionSet, int]] = {}
+
+    def declare(self, name: tree.Name, value: Node | OptionSet) -> None:
+        if name.text in LITERALS:
+            raise SpecError.of(f"`{name.text}` is a value of its own, and cannot be declared", name.span)
+        if name.text in self.declared:
+            hint = "choose another name; a value that changes is a `memory`, moved with `update`"
+            raise SpecError.of(f"`{name.text}` is already declared, at {self.declared[name.text]}", name.span, hint)
+        self.declared[name.text] = name.span
+        if isinstance(value, OptionSet):
+            self.sets[name.text] = value
+            for position, option in enumerate(value.options):
+                self._owners.setdefault(option, {})[value] = position
+        else:
+            self.values[name.text] = value
+
+    def owners(self, option: str) -> dict[OptionSet, int]:
+        """The sets that have this option, and its position in each."""
+        return self._owners.get(option, {})
+
+    def set_named(self, name: tree.Name) -> OptionSet:
+        if name.text in self.sets:
+            return self.sets[name.text]
+        if name.text in self.values:
+            raise SpecError.of(f"`{name.text}` is not a set", name.span)
+        raise self.unknown(name, list(self.sets))
+
+    def position(self, options: OptionSet, key: tree.Name | tree.Number) -> int:
+        text = key.text if isinstance(key, tree.Name) else f"{key.value:.15g}"
+        if options not in self.owners(text):
+            hint = did_you_mean(text, options.options) or f"its options are {listed(options.options)}"
+            raise SpecError.of(f"`{text}` is not an option of `{options}`", key.span, hint)
+        return self.owners(text)[options]
+
+    def is_column(self, name: str) -> bool:
+        return name not in self.declared and name not in LITERALS and (self.raw_columns or name in self.keys)
+
+    def column(self, name: tree.Name, type: Type, equals: str | None = None) -> Node:
+        key = (name.text, type.kind, equals)
+        if key not in self.columns:
+            self.columns[key] = Feature(Variable(name.text, Role.FEATURE, type, name.span), equals=equals)
+        return self.columns[key].variable
+
+    def is_known(self, name: str) -> bool:
+        return name in self.declared or name in LITERALS or self.is_column(name) or bool(self.owners(name))
+
+    def resolve(self, name: tree.Name, expected: Type | None) -> Node:
+        """The one reading of a bare name that fits its place."""
+        text = name.text
+        if text in self.broken:
+            raise AlreadyReported
+        declared = self._declared(name, expected)
+        owners = self.owners(text)
+        wanted = expected.options if expected else None
+        if wanted in owners:
+            owners = {wanted: owners[wanted]}
+            if declared is not None and declared.type.options != wanted:
+                declared = None
+        elif declared is not None and (expected or text in LITERALS):
+            owners = {}
+        if declared is not None and not owners:
+            self.used.append(name)
+            return declared
+        if declared is None and len(owners) == 1:
+            return nodes.option(*next(iter(owners.items())))
+        if not owners:
+            raise self.unknown(name, [*self.declared, *self.keys, *(wanted.options if wanted else self._owners)])
+        readings = [f"an option of `{options}`" for options in owners]
+        readings += ["the declared name"] if declared is not None else []
+        hint = f"write `{next(iter(owners))}.{text}` for the option"
+        hint += ", or rename the declared name" if declared is not None else ""
+        raise SpecError.of(f"`{text}` could be {' or '.join(readings)}", name.span, hint)
+
+    def _declared(self, name: tree.Name, expected: Type | None) -> Node | None:
+        if name.text in self.sets:
+            return nodes.every_option(self.sets[name.text])
+        if self.is_column(name.text):
+            return self.column(name, BOOL if expected and expected.kind is Kind.BOOL else NUMBER)
+        return self.values.get(name.text, LITERALS.get(name.text))
+
+    def unknown(self, name: tree.Name, known: list[str]) -> Exception:
+        text = name.text
+        if text in self.broken:
+            return AlreadyReported()
+        if text in self.further_down:
+            place = self.further_down[text]
+            message = f"`{text}` is not known yet at this point: it is declared on line {place.line}"
+            hint = f"a line can use only what stands above it; `previous({text})` is a column on the row before"
+            return SpecError.of(message, name.span, hint)
+        if text in self.functions:
+            return SpecError.of(f"`{text}` is a function", name.span, f"call it: `{text}(…)`")
+        suggestion = f"write `{_OTHER_LANGUAGES[text]}`" if text in _OTHER_LANGUAGES else did_you_mean(text, known)
+        return SpecError.of(f"`{text}` is not declared", name.span, suggestion)

@@ -1,0 +1,145 @@
+"""Decisions that the spec says cannot have happened."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from decisionlang.data import cells
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.undefined import Trail
+from decisionlang.errors import DataError, DecisionError, Diagnostic, counted, listed
+from decisionlang.graph import nodes
+from decisionlang.graph.evaluator import at_rows, evaluate
+from decisionlang.graph.nodes import Node, Role
+from decisionlang.graph.story import Factor, Mask
+from decisionlang.graph.zeros import reads_weights
+from decisionlang.ops.types import Array
+
+
+def trail(dataset: Dataset, values: Mapping[Node, Array]) -> Trail:
+    return Trail(values, dataset.table, dataset.columns, dataset.story.carries, dataset.places)
+
+
+def check_cells(dataset: Dataset) -> None:
+    """Raises for every contradiction that holds whatever the weights and the hidden values are."""
+    faults: list[Diagnostic] = []
+    for decision in dataset.story.decisions:
+        when = dataset.per_row(decision.when)
+        cell = dataset.values[decision.cell].reshape(-1, len(dataset))
+        if len(rows := np.flatnonzero((when == 1) & (cell[0] < 0))):
+            faults.append(unreadable(dataset, decision, rows))
+        if len(rows := np.flatnonzero((when == 0) & is_given(decision, cell))):
+            faults.append(out_of_turn(dataset, decision, rows))
+        if decision.masks and not reads_weights(decision.domain.open):
+            is_open = dataset.per_row(nodes.spread(decision.domain.open, decision.domain.axes))
+            shut = (is_open == 0).all(axis=0) & (when == 1) if not decision.domain.many else np.False_
+            if shut.any():
+                faults.append(all_masked(dataset, decision, np.flatnonzero(shut), dataset.values))
+            chosen = dataset.per_row(_chosen_is_closed(decision, nodes.apply("not", decision.domain.open))) == 1
+            if len(rows := np.flatnonzero(chosen & (when != 0) & ~shut)):
+                faults.append(masked(dataset, decision, rows, dataset.values))
+    if faults:
+        raise DataError(*faults)
+
+
+def is_given(decision: Factor, cell: Array) -> Array:
+    """Whether cells, as [entries, rows], say that the decision was taken."""
+    return (cell == 1).any(axis=0) if decision.domain.many else cell[0] >= 0
+
+
+def _chosen_is_closed(decision: Factor, closes: Node) -> Node:
+    chosen = nodes.pick(nodes.spread(closes, decision.domain.axes), [0], [decision.cell])
+    return nodes.reduce("any", chosen, chosen.axes) if chosen.axes else chosen
+
+
+def _column(dataset: Dataset, decision: Factor) -> str:
+    return dataset.columns[decision.cell][0] or decision.name
+
+
+def _shown(dataset: Dataset, decision: Factor, rows: Array) -> str:
+    return dataset.table.cell(dataset.table.first(rows), _column(dataset, decision))
+
+
+def unreadable(dataset: Dataset, decision: Factor, rows: Array) -> Diagnostic:
+    domain = decision.domain
+    expected, column = domain.many or domain.outcomes, _column(dataset, decision)
+    return cells.unreadable(dataset.table, column, rows, expected, decision.cell.span, many=bool(domain.many))
+
+
+def out_of_turn(dataset: Dataset, decision: Factor, rows: Array) -> Diagnostic:
+    message = f"`{decision.name}` is `{_shown(dataset, decision, rows)}`, but its `when` is false"
+    hint = "where a decision does not happen, its cell is blank or a non-option such as `none`"
+    return Diagnostic(f"{message} ({dataset.places(rows)})", decision.cell.span, hint)
+
+
+def _on_row(dataset: Dataset, node: Node, rows: Array, values: Mapping[Node, Array]) -> Array:
+    row = [dataset.table.first(rows)]
+    return evaluate(node, {variable: at_rows(values[variable], row) for variable in node.reads})[..., 0]
+
+
+def masked(dataset: Dataset, decision: Factor, rows: Array, values: Mapping[Node, Array]) -> Diagnostic:
+    mask = next(m for m in decision.masks if _on_row(dataset, _chosen_is_closed(decision, m.closes), rows, values) == 1)
+    chosen = _on_row(dataset, decision.cell, rows, values)
+    word = _shown(dataset, decision, rows) if decision.domain.many else decision.domain.outcomes.options[int(chosen)]
+    what = "an option there" if decision.domain.many else word
+    message = f"`{decision.name}` is {word}, but {what} is masked ({dataset.places(rows)})"
+    return Diagnostic(message, mask.span, _mask_hint(dataset, decision, mask, rows, chosen))
+
+
+def _mask_hint(dataset: Dataset, decision: Factor, mask: Mask, rows: Array, chosen: Array) -> str | None:
+    for feature in mask.closes.reading(Role.FEATURE):
+        if feature.axes == (decision.domain.outcomes,) and (column := dataset.columns[feature][int(chosen)]):
+            cell = dataset.table.cell(dataset.table.first(rows), column)
+            return f'{column.strip()} is {cell} on that line; check whether the column means "blocked" or "open"'
+    return None
+
+
+def all_masked(dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array]) -> Diagnostic:
+    outcomes, parts = factor.domain.outcomes, []
+    for mask in factor.masks:
+        closes = _on_row(dataset, nodes.spread(mask.closes, (outcomes,)), rows, values) == 1
+        if closes.any():
+            closed = listed(option for option, shut in zip(outcomes.options, closes, strict=True) if shut)
+            parts.append(f"`{mask.span.text}` (line {mask.span.line}) closes {closed}")
+    message = f"every option of `{factor.name}` is masked ({dataset.places(rows)})"
+    return Diagnostic(message, factor.masks[0].span, "; ".join(parts))
+
+
+def impossible(dataset: Dataset, decision: Factor, rows: Array, hidden: bool) -> DecisionError:
+    reason = "no hidden state can explain it" if hidden else "the spec gives that probability 0"
+    return DataError.of(
+        f"`{decision.name}` is `{_shown(dataset, decision, rows)}`, but {reason} ({dataset.places(rows)})",
+        decision.span,
+        "allow for slips with `tremble(…, p)`, and check that no weight makes this impossible",
+    )
+
+
+def notes_on_decisions(dataset: Dataset, hidden: set[str]) -> list[Diagnostic]:
+    notes = [
+        f"`{feature.variable.name}` is hidden, so it is taken to be empty on every row"
+        for feature in dataset.story.features
+        if feature.variable.name in hidden
+    ]
+    for decision in dataset.story.decisions:
+        blank = np.count_nonzero(np.isnan(dataset.values[decision.variables[0]]))
+        if blank:
+            state = "hidden" if decision.name in hidden else "blank"
+            notes.append(f"`{decision.name}` is {state} on {counted(int(blank), 'row')}, and is summed out there")
+    return [Diagnostic(note, severity="note") for note in notes]
+
+
+def notes_on_variety(dataset: Dataset) -> list[Diagnostic]:
+    """Options that nobody chose leave their weights to the prior."""
+    notes = []
+    for decision in dataset.story.decisions:
+        if decision.domain.many or not (taken := dataset.taken(decision) & dataset.counted).any():
+            continue
+        options = decision.domain.outcomes.options
+        counts = np.bincount(dataset.values[decision.cell][taken].astype(int), minlength=len(options))
+        if np.count_nonzero(counts) == 1 < len(options):
+            notes.append(f"`{decision.name}` is always `{options[counts.argmax()]}`")
+        elif not counts.all():
+            notes.append(f"`{decision.name}` is never {listed(np.array(options)[counts == 0], 'or')}")
+    return [Diagnostic(f"{note} in this data, so some weights may rest on their priors", severity="note") for note in notes]

@@ -1,0 +1,86 @@
+"""Checked arrays in story order, which remember the lines that they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from decisionlang.data.table import Table
+from decisionlang.errors import Diagnostic
+from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
+from decisionlang.graph.nodes import Node, Variable
+from decisionlang.graph.story import Factor, Story
+from decisionlang.ops.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    story: Story
+    table: Table
+    order: Array
+    """Each row's position in the input."""
+    values: dict[Node, Array]
+    """Every variable that the data settles; the states are there too, as NaN."""
+    counted: Array
+    """The rows that count towards the likelihood and the scores."""
+    columns: dict[Variable, list[str | None]]
+    """The column of each entry of a feature, and of each decision's cell."""
+    keys: list[str] = field(default_factory=list)
+    """The columns of `group` and `order`."""
+    named: dict[str, str] = field(default_factory=dict)
+    """The other columns that the caller asked for, by the name that it used."""
+    messages: list[Diagnostic] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def evaluate(self, nodes: Sequence[Node]) -> list[Array]:
+        return Evaluator(nodes)(self.values)
+
+    def per_row(self, node: Node) -> Array:
+        return over_rows(self.evaluate([node])[0], len(self))
+
+    def taken(self, decision: Factor) -> Array:
+        """The rows on which a decision was seen to be made."""
+        cell = self.values[decision.cell].reshape(-1, len(self))
+        return (cell >= 0).all(axis=0) & (self.per_row(decision.when) != 0)
+
+    @cached_property
+    def unobserved(self) -> list[Variable]:
+        variables = (variable for decision in self.story.decisions for variable in decision.variables)
+        return [variable for variable in variables if np.isnan(self.values[variable]).any()]
+
+    def opens(self, level: int | None) -> Array:
+        """Where the groups of a level begin; without a level, each row is its own."""
+        return np.ones(len(self), bool) if level is None else self.values[self.story.opens[level]] == 1
+
+    def take(self, rows: Array) -> Dataset:
+        """Whole sequences only."""
+        return replace(
+            self,
+            table=self.table.take(rows),
+            order=self.order[rows],
+            values={variable: at_rows(value, rows) for variable, value in self.values.items()},
+            counted=self.counted[rows],
+        )
+
+    def parts(self, most_rows: int) -> Iterator[Dataset]:
+        """Runs of whole sequences, so that large data is worked through in bounded memory."""
+        if len(self) <= most_rows:
+            yield self
+            return
+        heads = np.append(np.flatnonzero(self.opens(self.story.outermost_carried)), len(self))
+        targets = np.linspace(0, len(self), -(-len(self) // most_rows) + 1)
+        cuts = np.unique(heads[np.searchsorted(heads, targets)])
+        for start, end in zip(cuts, cuts[1:], strict=False):
+            yield self.take(np.arange(start, end))
+
+    def places(self, rows: Array) -> str:
+        """The first of these rows, its sequence, and how many more there are."""
+        group = self.keys[: len(self.story.group or ())] if self.story.carries else []
+        first = self.table.first(rows)
+        sequence = ", ".join(f"{column.strip()} {self.table.cell(first, column)}" for column in group)
+        return f"{sequence}: {self.table.places(rows)}" if sequence else self.table.places(rows)

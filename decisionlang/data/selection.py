@@ -1,0 +1,89 @@
+"""Which rows are used, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from decisionlang.data import cells, schema
+from decisionlang.data.sequences import arrange
+from decisionlang.data.table import Table
+from decisionlang.data.undefined import Trail
+from decisionlang.errors import DataError, Diagnostic, counted
+from decisionlang.graph.evaluator import evaluate, over_rows
+from decisionlang.graph.nodes import Node, Variable
+from decisionlang.graph.story import Keep, Story
+from decisionlang.ops.types import Array
+
+Columns = Mapping[Variable, list[str | None]]
+
+
+def holds(keep: Keep, table: Table, columns: Columns) -> Array:
+    values: dict[Node, Array] = {
+        raw.variable: schema.read_feature(table, raw, columns[raw.variable]) for raw in keep.columns
+    }
+    verdict = over_rows(evaluate(keep.condition, values), len(table))
+    if np.isnan(verdict).any():
+        raise Trail(values, table, columns).error(keep.condition, np.flatnonzero(np.isnan(verdict)), keep.span)
+    return verdict == 1
+
+
+def kept_rows(keeps: Sequence[Keep], table: Table, columns: Columns) -> tuple[Array, list[Diagnostic]]:
+    rows, notes = np.arange(len(table)), []
+    for keep in keeps:
+        kept = rows[holds(keep, table if len(rows) == len(table) else table.take(rows), columns)]
+        if not len(kept):
+            raise DataError.of(f"this condition leaves none of the {counted(len(rows), 'row')}", keep.span)
+        message = f"`{keep.span.text}` leaves out {len(rows) - len(kept):,} of {counted(len(rows), 'row')}"
+        notes.append(Diagnostic(message, severity="note"))
+        rows = kept
+    return rows, notes
+
+
+def in_story_order(story: Story, table: Table, kept: Array, keys: list[str]) -> tuple[Array, Array, list[Diagnostic]]:
+    """The kept rows in order, where each level's groups open among them, and any warnings."""
+    group, order = keys[: len(story.group or ())], keys[len(story.group or ()) :]
+    level = story.outermost_carried
+    if level is None:
+        return kept, np.zeros((0, len(kept)), bool), []
+    is_kept = np.zeros(len(table), bool)
+    is_kept[kept] = True
+    # Rows that were left out are placed too, if they can be, to see whether they leave a hole.
+    placed = np.flatnonzero(is_kept | _has_keys(table, keys)) if len(kept) < len(table) else kept
+    found = arrange(
+        table if len(placed) == len(table) else table.take(placed),
+        group,
+        order or None,
+        story.group_span,
+        story.order_span,
+        ties_matter=is_kept[placed],
+    )
+    rows = placed[found.rows]
+    opens = found.starts if group else (np.arange(len(rows)) == 0)[None]
+    warnings = list(found.warnings)
+    if any(found.guessed[level + 1 :]):
+        message = f"`order` does not say which group comes first within one `{group[level].strip()}`"
+        warnings.append(Diagnostic(message, story.order_span, "list the inner key in `order` too", "warning"))
+    if len(kept) == len(rows):
+        return rows, opens, warnings
+    used = is_kept[rows]
+    _refuse_holes(story, table, rows, used, found.ties, opens[level])
+    return rows[used], np.diff(np.cumsum(opens, axis=1)[:, used], prepend=0) > 0, warnings
+
+
+def _has_keys(table: Table, keys: list[str]) -> Array:
+    return ~np.any([np.zeros(len(table), bool), *(cells.blanks(table, column) for column in keys)], axis=0)
+
+
+def _refuse_holes(story: Story, table: Table, rows: Array, used: Array, ties: Array, opens: Array) -> None:
+    # Rows at one moment stand in for each other: keeping one of them leaves no hole.
+    moments = np.flatnonzero(~ties)
+    filled = np.logical_or.reduceat(used, moments)
+    holes = moments[:-1][~filled[:-1] & filled[1:] & ~opens[moments[1:]]]
+    if len(holes):
+        raise DataError.of(
+            f"leaving out rows would make a hole in a sequence, and change its history ({table.places(rows[holes])})",
+            story.keeps[0].span if story.keeps else story.order_span,
+            "only whole sequences or their tails can be dropped; `--score-where` keeps rows without counting them",
+        )

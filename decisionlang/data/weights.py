@@ -1,0 +1,141 @@
+"""Values for a spec's weights, as the user gives them."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from decisionlang.data.words import option_finder
+from decisionlang.errors import DataError, DecisionError, Diagnostic, did_you_mean, listed
+from decisionlang.files import FilePath, read_text
+from decisionlang.graph.nodes import Node
+from decisionlang.graph.story import Story, Weight
+from decisionlang.ops.tables import entry_names
+from decisionlang.ops.types import Array, OptionSet
+
+Values = dict[Node, Array]
+"""Each weight's table, with draws along the last axis."""
+
+# Published shares are rounded, so they need not add up exactly.
+_SHARE_TOLERANCE = 0.02
+_ENTRY = re.compile(r"\s*([^\[\]\s]+)\s*(?:\[(.*)\])?\s*")
+
+
+def read_json(path: FilePath) -> Mapping[str, Any]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(table := dict(pairs)) < len(pairs):
+            names = [name for name, _ in pairs]
+            raise DataError.of(f"`{max(names, key=names.count)}` is given twice in {path}")
+        return table
+
+    try:
+        given = json.loads(read_text(path, DataError), object_pairs_hook=unique)
+    except json.JSONDecodeError as fault:
+        message = f"{path} is neither a saved fit nor JSON: {fault.msg.lower()} on line {fault.lineno}"
+        raise DataError.of(message, hint='weights are written as in {"slip": 0.1, "asc": {"car": 1}}') from None
+    except (RecursionError, ValueError):
+        raise DataError.of(f"{path} is nested too deeply, or has too long a number") from None
+    if not isinstance(given, dict):
+        raise DataError.of(f"{path} must hold one JSON object, from each weight's name to its value")
+    return given
+
+
+def partial(story: Story, given: Mapping[str, Any]) -> Values:
+    """The entries that are given, and NaN elsewhere. A key is a name, or an entry such as `asc[car]`."""
+    weights = {weight.name: weight for weight in story.weights}
+    values: Values = {w.variable: np.full((*w.variable.type.shape, 1), np.nan) for w in story.weights}
+    for key, value in given.items():
+        parts = _ENTRY.fullmatch(str(key))
+        name = parts[1] if parts else str(key)
+        if name not in weights:
+            hint = did_you_mean(name, weights) or (f"its weights are {listed(weights)}" if weights else None)
+            raise DataError.of(f"the spec has no weight `{name}`", hint=hint)
+        for option in reversed(re.split(r",|\]\s*\[", parts[2]) if parts and parts[2] is not None else []):
+            value = {option.strip(): value}
+        _fill(values[weights[name].variable], weights[name].variable.axes, value, name)
+    for weight in story.weights:
+        _check_range(weight, values[weight.variable][..., 0])
+    return values
+
+
+def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> None:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(str(value))) < math.inf:
+        table[...] = value
+    elif axes and isinstance(value, list | tuple) and len(value) == len(axes[0]):
+        _fill(table, axes, dict(zip(axes[0].options, value, strict=True)), label)
+    elif axes and isinstance(value, Mapping):
+        find = option_finder(axes[0])
+        for key, entry in value.items():
+            position = find(str(key))
+            if position is None or position < 0:
+                hint = did_you_mean(str(key), axes[0].options) or f"its options are {listed(axes[0].options)}"
+                raise DataError.of(f"`{key}`, given for `{label}`, is not an option of `{axes[0]}`", hint=hint)
+            _fill(table[position], axes[1:], entry, f"{label}[{key}]")
+    else:
+        wanted = f"a number for each option of `{axes[0]}`" if axes else "one finite number"
+        raise DataError.of(f"`{label}` needs {wanted}, not `{str(value)[:60]}`")
+
+
+def _names(weight: Weight, entries: Array) -> list[str]:
+    names = entry_names(weight.name, weight.variable.axes)
+    return [name for name, chosen in zip(names, np.ravel(entries), strict=True) if chosen]
+
+
+def _check_range(weight: Weight, table: Array) -> None:
+    low, high = weight.bounds
+    # 0 switches a weight off, whatever its range.
+    given = ~np.isnan(table) & (table != 0)
+    if (wrong := given & weight.excepted).any():
+        raise DataError.of(f"the spec fixes {listed(_names(weight, wrong))} at 0", weight.variable.span)
+    if (wrong := given & ((table < low) | (table > high))).any():
+        limits = f"{low[wrong][0]:g} to {high[wrong][0]:g}"
+        message = f"`{_names(weight, wrong)[0]}` is given as {table[wrong][0]:g}, but its prior runs from {limits}"
+        raise DataError.of(message, weight.prior_span)
+
+
+def complete(story: Story, base: Values, changes: Values, needed: Collection[Node]) -> Values:
+    """`base` with `changes` on top. Shares that were not changed make room for those that were."""
+    values: Values = {}
+    missing = []
+    for weight in story.weights:
+        old, new = base[weight.variable], changes[weight.variable]
+        table = _shares(weight, old, new) if weight.is_simplex else np.where(np.isnan(new), old, new)
+        values[weight.variable] = table = np.where(weight.excepted[..., None], 0.0, table)
+        if weight.variable in needed and (absent := np.isnan(table).any(axis=-1)).any():
+            missing += [weight.name] if absent[~weight.excepted].all() else _names(weight, absent)
+    if missing:
+        hint = f"give a fit or JSON with `--weights`, or one value with `--set {missing[0]}=…`"
+        raise DataError(Diagnostic(f"no value is given for {listed(missing)}", hint=hint))
+    return values
+
+
+def _shares(weight: Weight, old: Array, new: Array) -> Array:
+    changed = ~np.isnan(new)
+    if np.isnan(old).all() and not changed.any():
+        return old
+    rest, fixed = np.where(changed, 0.0, np.nan_to_num(old)), np.nan_to_num(new)
+    total = np.nansum(old, axis=-2)
+    if (off := ~np.isnan(old).all(axis=-2) & (abs(total - 1) > _SHARE_TOLERANCE)).any():
+        raise unbalanced(weight, total[off][0])
+    room = np.maximum(1 - fixed.sum(axis=-2, keepdims=True), 0)
+    table = fixed + rest * room / np.maximum(rest.sum(axis=-2, keepdims=True), np.finfo(float).tiny)
+    total = table.sum(axis=-2, keepdims=True)
+    if (off := abs(total - 1) > _SHARE_TOLERANCE).any():
+        raise unbalanced(weight, total[off][0])
+    return table / total
+
+
+def unbalanced(weight: Weight, total: float) -> DecisionError:
+    return DataError.of(f"the shares of `{weight.name}` must add up to 1, not {total:g}", weight.prior_span)
+
+
+def draw_count(values: Values) -> int:
+    return max((table.shape[-1] for table in values.values()), default=1)

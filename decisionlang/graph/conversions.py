@@ -1,0 +1,92 @@
+"""Reading a value as the kind that its place needs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from decisionlang.graph.nodes import ZERO, Mismatch, Node, apply, constant, same
+from decisionlang.ops.types import Kind, OptionSet, Type, option_type
+
+
+def describe(node: Node) -> str:
+    if node.type.options:
+        return f"an option of `{node.type.options}`"
+    return f"a {node.type.kind.value}"
+
+
+def is_numeric(node: Node) -> bool:
+    options = node.type.options
+    return options.low is not None if options else node.type.kind is not Kind.DISTRIBUTION
+
+
+def as_number(node: Node) -> Node:
+    if node.type.kind is Kind.DISTRIBUTION:
+        raise Mismatch("a distribution cannot be used as a number", "a distribution stands after `~`")
+    options = node.type.options
+    if options is None:
+        return node
+    if options.low is None:
+        hint = f"compare it with an option, as in `… == {options.options[0]}`, or use it to index a table"
+        raise Mismatch(f"expected a number, but this is {describe(node)}", hint)
+    return apply("numbered", node, constant(options.low))
+
+
+def as_bool(node: Node) -> Node:
+    if node.type.kind is not Kind.BOOL:
+        hint = "compare it, as in `x > 0`, or declare it as `bool`" if node.type.kind is Kind.NUMBER else None
+        raise Mismatch(f"expected true or false, but this is {describe(node)}", hint)
+    return node
+
+
+def as_option(node: Node, options: OptionSet) -> Node:
+    if node.type.options == options:
+        return node
+    if options.low is None or not is_numeric(node):
+        hint = "utilities go inside `softmax(…)`, and shares inside `chance(…)`" if options in node.axes else None
+        raise Mismatch(f"expected an option of `{options}`, but this is {describe(node)}", hint)
+    low, size = constant(options.low), constant(len(options))
+    converted = apply("position", as_number(node), low, size, entry=option_type(options))
+    if converted.op == "constant" and not converted.axes and np.isnan(converted.detail).all():
+        span = f"{options.options[0]} to {options.options[-1]}"
+        raise Mismatch(f"{as_number(node).detail.item():g} is not in `{options}`, which runs from {span}")
+    return converted
+
+
+def as_type(node: Node, type: Type) -> Node:
+    if type.options:
+        return as_option(node, type.options)
+    return as_bool(node) if type.kind is Kind.BOOL else as_number(node)
+
+
+def lined_up(*tables: Node) -> tuple[Node, ...]:
+    """Refuses what cannot be lined up by set."""
+    for table in tables:
+        if len(set(table.axes)) < len(table.axes):
+            raise Mismatch(f"a `{table.type}` has a set twice", "index it first, as in `transition[stage]`")
+    return tables
+
+
+def alike(values: Sequence[Node]) -> list[Node]:
+    """Values that stand in for each other, as one kind."""
+    if len({value.type.over(()) for value in values}) == 1:
+        return list(values)
+    odd = next((value for value in values if not is_numeric(value)), None)
+    if odd is None:
+        return list(map(as_number, values))
+    other = next(value for value in values if value.type.over(()) != odd.type.over(()))
+    raise Mismatch(f"this mixes {describe(odd)} with {describe(other)}")
+
+
+def equal(a: Node, b: Node) -> Node:
+    lined_up(a, b)
+    if a.type.options and a.type.options == b.type.options:
+        return same(a, b)
+    if not (is_numeric(a) and is_numeric(b)):
+        raise Mismatch(f"{describe(a)} can never equal {describe(b)}")
+    if not (a.type.options or b.type.options):
+        return apply("==", a, b)
+    present = [apply(">=", side, ZERO) for side in (a, b) if side.type.options]
+    return functools.reduce(functools.partial(apply, "and"), present, apply("near", as_number(a), as_number(b)))

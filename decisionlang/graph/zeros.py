@@ -1,0 +1,40 @@
+"""Which entries of a table are zero whatever the weights are."""
+
+from __future__ import annotations
+
+from decisionlang.graph import nodes
+from decisionlang.graph.evaluator import descend
+from decisionlang.graph.nodes import TRUE, ZERO, Node, Role, apply
+
+
+def reads_weights(node: Node) -> bool:
+    return any(variable.role is Role.WEIGHT or variable.learned for variable in node.reads)
+
+
+def may_be_nonzero(table: Node) -> Node:
+    """A table of bools that reads no weight, and is false only where `table` is sure to be 0."""
+    found: dict[Node, Node] = {}
+    for node in descend([table], lambda node: not reads_weights(node)):
+        answer = _from_arguments(node, found) if reads_weights(node) else apply("not", apply("==", node, ZERO))
+        found[node] = nodes.spread(answer, node.axes)
+    return found[table]
+
+
+def _from_arguments(node: Node, found: dict[Node, Node]) -> Node:
+    parts = [found[arg] for arg in node.args]
+    match node.op:
+        case "*" | "and":
+            return apply("and", *parts)
+        case "+" | "-" | "or":
+            return apply("or", *parts)
+        case "/" | "negate" | "probability" | "spread":
+            return parts[0]
+        case "if" if reads_weights(node.args[0]):
+            return apply("or", *parts[1:])
+        case "if":
+            return nodes.choose(node.args[0], *parts[1:])
+        case "stack":
+            return nodes.stack(node.axes[0], parts)
+        case "pick" if not any(map(reads_weights, node.args[1:])):
+            return nodes.pick(parts[0], node.detail, node.args[1:])
+    return TRUE

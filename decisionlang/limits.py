@@ -1,0 +1,12 @@
+"""The sizes past which input is refused. `docs/language.md` lists them."""
+
+SPEC_CHARACTERS = 1_000_000
+NESTING = 100
+INCLUDES = 100
+EXPANDED_EXPRESSIONS = 500_000
+TABLE_ENTRIES = 1_000_000
+JOINT_STATES = 100_000
+"""Combinations of hidden values that can be alive on one row."""
+TRANSITIONS = 100_000_000
+"""Steps between such combinations, over all the rows that are summed at once."""
+DRAWS_TIMES_WEIGHTS = 200_000_000

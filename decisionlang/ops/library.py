@@ -1,0 +1,55 @@
+"""The array library that operators are given: NumPy here, JAX in the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from decisionlang.ops.types import Array
+
+
+class Library:
+    """NumPy's functions, and the few others whose best form differs between the libraries."""
+
+    module: Any = np
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(self.module, name)
+        setattr(self, name, function)
+        return function
+
+    def sigmoid(self, x: Array) -> Array:
+        return 1 / (1 + np.exp(-x))
+
+    def normal_cdf(self, x: Array) -> Array:
+        from scipy.special import ndtr
+
+        return ndtr(x)
+
+    def times_log(self, factor: Array, x: Array) -> Array:
+        """`factor * log(x)`, and 0 where the factor is."""
+        return factor * self.log(self.where(factor == 0, 1.0, x))
+
+    def select(self, choices: Array, position: Array) -> Array:
+        """`choices[position]` along the first axis, entry by entry."""
+        return self.take_along_axis(choices, position.astype(np.int32)[None], axis=0)[0]
+
+    def scan(self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int) -> list[Array]:
+        """Runs `carried, outputs = step(carried, inputs)` along the inputs' first axis."""
+        history = []
+        for tick in range(length):
+            carried, outputs = step(carried, [each[tick] for each in inputs])
+            history.append(outputs)
+        return [np.stack(each) for each in zip(*history, strict=True)]
+
+    def stop_gradient(self, x: Array) -> Array:
+        return x
+
+    def smoothly(self, function: Callable[..., Array], *arguments: Array) -> Array:
+        """Applies an entry-by-entry function so that an unused entry cannot spoil a gradient."""
+        return function(self, *arguments)
+
+
+NUMPY = Library()
