@@ -37,7 +37,7 @@ def check_cells(dataset: Dataset) -> None:
             shut = (is_open == 0).all(axis=0) & (when == 1) if not decision.domain.many else np.False_
             if shut.any():
                 faults.append(all_masked(dataset, decision, np.flatnonzero(shut), dataset.values))
-            chosen = dataset.per_row(_chosen_is_closed(decision, nodes.apply("not", decision.domain.open))) == 1
+            chosen = dataset.per_row(chosen_is_closed(decision, nodes.apply("not", decision.domain.open))) == 1
             if len(rows := np.flatnonzero(chosen & (when != 0) & ~shut)):
                 faults.append(masked(dataset, decision, rows, dataset.values))
     if faults:
@@ -49,7 +49,7 @@ def is_given(decision: Factor, cell: Array) -> Array:
     return (cell == 1).any(axis=0) if decision.domain.many else cell[0] >= 0
 
 
-def _chosen_is_closed(decision: Factor, closes: Node) -> Node:
+def chosen_is_closed(decision: Factor, closes: Node) -> Node:
     chosen = nodes.pick(nodes.spread(closes, decision.domain.axes), [0], [decision.cell])
     return nodes.reduce("any", chosen, chosen.axes) if chosen.axes else chosen
 
@@ -80,7 +80,7 @@ def _on_row(dataset: Dataset, node: Node, rows: Array, values: Mapping[Node, Arr
 
 
 def masked(dataset: Dataset, decision: Factor, rows: Array, values: Mapping[Node, Array]) -> Diagnostic:
-    mask = next(m for m in decision.masks if _on_row(dataset, _chosen_is_closed(decision, m.closes), rows, values) == 1)
+    mask = next(m for m in decision.masks if _on_row(dataset, chosen_is_closed(decision, m.closes), rows, values) == 1)
     chosen = _on_row(dataset, decision.cell, rows, values)
     word = _shown(dataset, decision, rows) if decision.domain.many else decision.domain.outcomes.options[int(chosen)]
     what = "an option there" if decision.domain.many else word

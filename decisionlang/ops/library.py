@@ -36,6 +36,10 @@ class Library:
         """`choices[position]` along the first axis, entry by entry."""
         return self.take_along_axis(choices, position.astype(np.int32)[None], axis=0)[0]
 
+    def segment_sum(self, table: Array, segments: Array, count: int) -> Array:
+        """Adds up the columns of a matrix by their sorted segment numbers."""
+        return np.stack([np.bincount(segments, row, count) for row in table])
+
     def scan(self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int) -> list[Array]:
         """Runs `carried, outputs = step(carried, inputs)` along the inputs' first axis."""
         history = []

@@ -1,0 +1,80 @@
+"""Summing a decision's log probability, and its gradient, over blocks of sites that fit in the cache.
+
+The arrays' shape depends on the number of rows alone, and the number of blocks in use is an argument,
+so data of one size never needs a second compilation however its rows merge.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from decisionlang.data.lanes import rounded_up
+from decisionlang.engine.direct import Direct, Logit, rival_odds
+from decisionlang.engine.jax_library import JAX
+from decisionlang.ops.types import Array
+
+_BLOCK = 1024
+_EXACT_CAPACITY = 100_000
+
+
+class Blocks(NamedTuple):
+    sites: Any
+    repeats: Array
+    used: Array
+
+
+def in_blocks(part: Direct) -> Blocks:
+    count, rows = len(part.repeats), len(part.dataset)
+    # A memory that depends on weights has a gradient as long as the data, too dear to add up per block.
+    whole = getattr(part.sites, "rows", None) is not None
+    size = rounded_up(rows) if whole else min(rounded_up(rows), _BLOCK)
+    used = -(-count // size)
+    capacity = rounded_up(-(-rows // size) if rows <= _EXACT_CAPACITY else used)
+    places = np.arange(capacity * size).reshape(capacity, size)
+
+    def cut(values: Array) -> Array:
+        values = values if count else np.zeros((*values.shape[:-1], 1), values.dtype)
+        return np.ascontiguousarray(np.moveaxis(values.take(places, axis=-1, mode="clip"), -2, 0))
+
+    return Blocks(jax.tree.map(cut, part.sites), cut(part.repeats) * (places < count), np.int32(used))
+
+
+def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
+    if isinstance(part, Logit):
+        return _summed(_logit_block, [jnp.concatenate(parameters)], blocks)
+
+    def value(parameters: list[Array], sites: Any, repeats: Array) -> Array:
+        return jnp.where(repeats > 0, part.site_terms(JAX, parameters, sites) * repeats, 0.0).sum()
+
+    return _summed(jax.value_and_grad(value), parameters, blocks)
+
+
+def _logit_block(parameters: list[Array], sites: Any, repeats: Array) -> tuple[Array, list[Array]]:
+    odds, top, all_odds = rival_odds(JAX, list(parameters[0]), sites)
+    slopes = sites.columns.reshape(len(sites.columns), -1) @ (odds * (repeats / all_odds)).ravel()
+    return -(top + jnp.log(all_odds)) @ repeats, [-slopes]
+
+
+def _value_and_slopes(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) -> Any:
+    def add(at: Array, sums: Any) -> Any:
+        sites, repeats = jax.tree.map(lambda each: each[at], (blocks.sites, blocks.repeats))
+        return jax.tree.map(jnp.add, sums, block(parameters, sites, repeats))
+
+    return jax.lax.fori_loop(0, blocks.used, add, (jnp.zeros(()), [jnp.zeros_like(each) for each in parameters]))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _summed(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) -> Array:
+    return _value_and_slopes(block, parameters, blocks)[0]
+
+
+@_summed.defjvp
+def _(block: Callable[..., Any], primals: tuple[list[Array], Blocks], tangents: Any) -> tuple[Array, Array]:
+    value, slopes = _value_and_slopes(block, *primals)
+    return value, sum(((slope * each).sum() for slope, each in zip(slopes, tangents[0], strict=True)), jnp.zeros(()))

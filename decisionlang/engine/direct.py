@@ -1,0 +1,150 @@
+"""The likelihood of a decision that involves nothing hidden, with identical rows merged."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionlang.analysis.linear import LinearForm, linear_form
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.merging import merge
+from decisionlang.data.weights import Values
+from decisionlang.engine import faults
+from decisionlang.engine.staging import Sites, Staged
+from decisionlang.graph import nodes
+from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
+from decisionlang.graph.story import Factor
+from decisionlang.graph.zeros import reads_weights
+from decisionlang.ops.library import NUMPY, Library
+from decisionlang.ops.types import Array
+
+_MOST_COLUMN_ENTRIES = 100_000_000
+# Below this, exp cannot overflow, even summed over many options.
+_SAFE_EXPONENT = 600.0
+
+
+def direct(decision: Factor, dataset: Dataset) -> Direct:
+    """The fastest form that fits the decision."""
+    when = dataset.per_row(decision.when)
+    if np.isnan(when).any():
+        raise faults.undefined(dataset, decision, np.flatnonzero(np.isnan(when)), dataset.values, {})
+    rows = np.flatnonzero(dataset.taken(decision) & dataset.counted)
+    utility = decision.law.utility
+    if utility and len(rows) and not decision.domain.many and not reads_weights(decision.domain.open):
+        form, options = linear_form(utility), len(decision.domain.outcomes)
+        if form and 1 < options and len(form.columns) * options * len(rows) <= _MOST_COLUMN_ENTRIES:
+            columns, offset = _contrasts(form, decision, dataset, rows)
+            if np.isfinite(columns).all() and (offset < np.inf).all():
+                return Logit(decision, dataset, rows, form, Contrasts(columns, offset))
+    return General(decision, dataset, rows)
+
+
+class Direct:
+    """A sum over distinct sites. `site_terms(xp, parameters(…), sites)` is each one's log probability."""
+
+    fuse_matmul = False
+    sites: Any
+
+    def __init__(self, decision: Factor, dataset: Dataset, rows: Array, kinds: Array, count: int) -> None:
+        self.decision, self.dataset = decision, dataset
+        self.repeats = np.bincount(kinds, minlength=count).astype(float)
+        self.units = np.full(len(dataset), -1, np.int32)
+        self.units[rows] = kinds
+
+    def parameters(self, xp: Library, known: Values) -> list[Array]:
+        raise NotImplementedError
+
+    def site_terms(self, xp: Library, parameters: list[Array], sites: Any) -> Array:
+        raise NotImplementedError
+
+    @np.errstate(all="ignore")
+    def terms(self, known: Values) -> Array:
+        return over_rows(self.site_terms(NUMPY, self.parameters(NUMPY, known), self.sites), len(self.repeats))
+
+    def checked_total(self, known: Values) -> float:
+        terms, values = np.append(self.terms(known), 0.0), self.dataset.values | known
+        if np.isnan(terms).any():
+            raise faults.undefined(self.dataset, self.decision, np.flatnonzero(np.isnan(terms)[self.units]), values, {})
+        if np.isinf(terms).any():
+            raise faults.ruled_out(self.dataset, self.decision, np.flatnonzero(np.isinf(terms)[self.units]), values, False)
+        return float(terms[:-1] @ self.repeats)
+
+
+class General(Direct):
+    def __init__(self, decision: Factor, dataset: Dataset, rows: Array) -> None:
+        self._staged = Staged([decision.log_probability])
+        self._read = decision.log_probability.reading(nodes.Role.WEIGHT) + self._staged.memories
+        inputs = [at_rows(each, rows) for each in dataset.evaluate(self._staged.data)]
+        self.sites, kinds, count = self._staged.distinct(inputs, rows)
+        super().__init__(decision, dataset, rows, kinds, count)
+
+    def parameters(self, xp: Library, known: Values) -> list[Array]:
+        return [known[variable] for variable in self._read]
+
+    def site_terms(self, xp: Library, parameters: list[Array], sites: Sites) -> Array:
+        return self._staged(xp, sites, dict(zip(self._read, parameters, strict=True)))[0]
+
+
+class Contrasts(NamedTuple):
+    """How much more utility each other option has than the chosen one: coefficients @ columns + offset."""
+
+    columns: Array
+    offset: Array
+    """-inf where the option is closed."""
+
+
+class Logit(Direct):
+    """A softmax whose utility is a sum of coefficient(weights) x column(data)."""
+
+    def __init__(self, decision: Factor, dataset: Dataset, rows: Array, form: LinearForm, found: Contrasts) -> None:
+        self.coefficients = form.coefficients
+        self._evaluator = Evaluator(form.coefficients)
+        examples, kinds = merge(found, len(rows))
+        self.sites = Contrasts(*(each[..., examples] for each in found))
+        super().__init__(decision, dataset, rows, kinds, len(examples))
+
+    def parameters(self, xp: Library, known: Values) -> list[Array]:
+        return self._evaluator(known, xp)
+
+    def site_terms(self, xp: Library, parameters: list[Array], sites: Contrasts) -> Array:
+        _, top, total = rival_odds(xp, parameters, sites)
+        return -(top + xp.log(total))
+
+    def derivatives(self, coefficients: Array) -> tuple[Array, Array]:
+        """The log likelihood's gradient by the coefficients, and minus its Hessian."""
+        odds, _, total = rival_odds(NUMPY, list(coefficients), self.sites)
+        columns, count = self.sites.columns, len(coefficients)
+        weighed = columns * (odds / total)
+        means = weighed.sum(axis=1)
+        squares = (weighed * self.repeats).reshape(count, -1) @ columns.reshape(count, -1).T
+        return -means @ self.repeats, squares - (means * self.repeats) @ means.T
+
+
+def rival_odds(xp: Library, coefficients: list[Array], sites: Contrasts) -> tuple[Array, Array, Array]:
+    """Each other option's odds against the chosen one over exp(top), top, and the odds of all options."""
+    contrast = sum((each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset)
+    # Where top is above 0, the chosen option's own term is far too small to matter.
+    top = xp.stop_gradient(xp.maximum(xp.max(contrast, (0,)) - _SAFE_EXPONENT, 0.0))
+    odds = xp.exp(contrast - top)
+    return odds, top, 1 + xp.sum(odds, (0,))
+
+
+@np.errstate(all="ignore")
+def _contrasts(form: LinearForm, decision: Factor, dataset: Dataset, rows: Array) -> tuple[Array, Array]:
+    axes = decision.domain.axes
+    chosen = dataset.values[decision.cell][rows].astype(np.int32)[None]
+    others = np.arange(len(axes[0]) - 1)[:, None]
+    others = others + (others >= chosen)
+
+    def table(node: nodes.Node) -> Array:
+        return over_rows(at_rows(dataset.evaluate([nodes.spread(node, axes)])[0], rows), len(rows))
+
+    is_open = np.take_along_axis(table(decision.domain.open), others, 0)
+
+    def contrast(node: nodes.Node, closed: float) -> Array:
+        values = table(node)
+        difference = np.take_along_axis(values, others, 0) - np.take_along_axis(values, chosen, 0)
+        return np.where(is_open == 0, closed, difference * is_open)
+
+    return np.stack([contrast(column, 0.0) for column in form.columns]), contrast(form.offset, -np.inf)

@@ -1,0 +1,144 @@
+"""The forward pass over a trellis, and its reverse, which gives both gradients and smoothing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from decisionlang.engine.semirings import LEAST_LOG_STEP, LOGARITHMIC, SCALED, Logarithmic
+from decisionlang.engine.trellis import Hop, Layout
+from decisionlang.ops.types import Array
+
+
+class _Tick(NamedTuple):
+    codes: list[Array]
+    probe_codes: list[list[Array]]
+    fresh: Array
+    owners: Array | None
+    counted: Array
+
+
+class Pass:
+    """One run over the rows, given every edge's log weight."""
+
+    def __init__(
+        self, ring: Logarithmic, layout: Layout, legs: list[Array], probes: Sequence[list[Array]] = ()
+    ) -> None:
+        self.ring, self.layout = ring, layout
+        self.operators = [ring.operator(hop, each) for hop, each in zip(layout.legs, legs, strict=True)]
+        self.probes = [
+            [(hop, ring.operator(hop, each)) for hop, each in zip(hops, weights, strict=True)]
+            for hops, weights in zip(layout.probes, probes or [[] for _ in legs], strict=True)
+        ]
+        codes = [hop.codes for hop in layout.legs]
+        probe_codes = [[hop.codes for hop in hops] for hops in layout.probes]
+        self.ticks = _Tick(codes, probe_codes, layout.fresh, layout.owners, layout.counted)
+        self.vectors = codes[0].shape[1]
+
+    def _step(
+        self, belief: Array, operators: list[Array], nudges: list[Array] | None, tick: _Tick
+    ) -> tuple[tuple[Array, Array], list[Array]]:
+        ring, cuts = self.ring, []
+        belief = jnp.where(tick.fresh, ring.one, belief)
+        for at, hop in enumerate(self.layout.legs):
+            belief = ring.advance(belief, hop, operators[at], tick.codes[at])
+            if nudges is not None:
+                belief = ring.times(belief, ring.lift(nudges[at]))
+            cuts.append(belief)
+        belief, totals = ring.normalise(belief, tick.owners, len(tick.counted) // self.vectors)
+        return (belief, totals.ravel()), cuts
+
+    def _operators(self, tick: _Tick) -> list[Array]:
+        return [_for_lanes(operator, codes) for operator, codes in zip(self.operators, tick.codes, strict=True)]
+
+    def _answers(self, cuts: list[Array], tick: _Tick) -> list[Array]:
+        return [
+            self.ring.log(self.ring.advance(belief, hop, _for_lanes(operator, codes), codes))
+            for belief, probes, all_codes in zip(cuts, self.probes, tick.probe_codes, strict=True)
+            for (hop, operator), codes in zip(probes, all_codes, strict=True)
+        ]
+
+    def forward(self) -> tuple[Array, list[Array], Array]:
+        """For each tick: the rows' log likelihoods, the probes' log answers, and the entering belief."""
+
+        def step(belief: Array, tick: _Tick) -> tuple[Array, Any]:
+            (following, totals), cuts = self._step(belief, self._operators(tick), None, tick)
+            return following, (totals, self._answers(cuts, tick), belief)
+
+        start = self.ring.lift(jnp.full((self.vectors, self.layout.legs[0].sizes[0]), -jnp.inf))
+        return jax.lax.scan(step, start, self.ticks)[1]
+
+    def gradient(self, beliefs: Array) -> list[Array]:
+        """Of the counted rows' log likelihood, by each leg's operator."""
+
+        def step(carried: Any, inputs: tuple[Array, _Tick]) -> tuple[Any, None]:
+            (later, slopes), (belief, tick) = carried, inputs
+            run = functools.partial(self._step, nudges=None, tick=tick)
+            earlier, parts = jax.vjp(run, belief, self._operators(tick), has_aux=True)[1]((later, tick.counted * 1.0))
+            slopes = [
+                slope + part if len(slope) == 1 else slope.at[codes].add(part, mode="promise_in_bounds")
+                for slope, part, codes in zip(slopes, parts, tick.codes, strict=True)
+            ]
+            return (earlier, slopes), None
+
+        start = jnp.zeros_like(beliefs[0]), [jnp.zeros_like(operator) for operator in self.operators]
+        return jax.lax.scan(step, start, (beliefs, self.ticks), reverse=True)[0][1]
+
+    def smooth(self, beliefs: Array) -> list[Array]:
+        """The probes' log answers given all rows: a combination's probability is the slope of a nudge to it."""
+
+        def step(later: Array, inputs: tuple[Array, _Tick]) -> tuple[Array, list[Array]]:
+            belief, tick = inputs
+            nudges = [jnp.zeros((self.vectors, hop.sizes[1])) for hop in self.layout.legs]
+
+            def run(belief: Array, nudges: list[Array]) -> Any:
+                return self._step(belief, self._operators(tick), nudges, tick)
+
+            earlier, shares = jax.vjp(run, belief, nudges, has_aux=True)[1]((later, jnp.ones(tick.counted.shape)))
+            return earlier, self._answers([self.ring.lift(jnp.log(jnp.maximum(each, 0))) for each in shares], tick)
+
+        return jax.lax.scan(step, jnp.zeros_like(beliefs[0]), (beliefs, self.ticks), reverse=True)[1]
+
+
+def _for_lanes(operator: Array, codes: Array) -> Array:
+    return operator if len(operator) == 1 else operator.at[codes].get(mode="promise_in_bounds")
+
+
+def log_weights(hop: Hop, flat: Array) -> Array:
+    entries = (flat.at[each].get(mode="promise_in_bounds") for each in hop.entries)
+    return functools.reduce(LOGARITHMIC.times, entries)
+
+
+def can_scale(legs: list[Array]) -> Array:
+    """Whether no row's step is so small, or so undefined, that scaled arithmetic could go wrong."""
+    return sum(jnp.min(jnp.where(each == -jnp.inf, 0.0, each)) for each in legs) > LEAST_LOG_STEP
+
+
+def _total(ring: Logarithmic, layout: Layout, legs: list[Array]) -> tuple[Array, list[Array]]:
+    run = Pass(ring, layout, legs)
+    totals, _, beliefs = run.forward()
+    to_weights = jax.vjp(lambda legs: Pass(ring, layout, legs).operators, legs)[1]
+    return jnp.where(layout.counted, totals, 0.0).sum(), to_weights(run.gradient(beliefs))[0]
+
+
+def _total_and_slopes(layout: Layout, legs: list[Array]) -> tuple[Array, list[Array]]:
+    if layout.owners is not None:
+        return _total(LOGARITHMIC, layout, legs)
+    scaled = _total(SCALED, layout, legs)
+    is_sound = can_scale(legs) & jnp.isfinite(scaled[0] + sum(each.sum() for each in scaled[1]))
+    return jax.lax.cond(is_sound, lambda: scaled, lambda: _total(LOGARITHMIC, layout, legs))
+
+
+@jax.custom_jvp
+def log_likelihood(layout: Layout, legs: list[Array]) -> Array:
+    return _total_and_slopes(layout, legs)[0]
+
+
+@log_likelihood.defjvp
+def _(primals: tuple[Layout, list[Array]], tangents: tuple[Layout, list[Array]]) -> tuple[Array, Array]:
+    total, slopes = _total_and_slopes(*primals)
+    return total, sum(jnp.vdot(slope, tangent) for slope, tangent in zip(slopes, tangents[1], strict=True))

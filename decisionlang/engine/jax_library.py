@@ -1,0 +1,101 @@
+"""JAX as the array library of the operators."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from decisionlang.data.lanes import Lanes
+from decisionlang.engine.compiling import compiled
+from decisionlang.ops.library import Library
+from decisionlang.ops.types import Array
+
+# On the CPU, XLA fuses a few slices into their neighbours, but not a reduction or a gather.
+_UNROLLED = 8
+
+
+@functools.cache
+def _tamed(function: Callable[..., Array]) -> Callable[..., Array]:
+    """`function`, with any infinite or undefined slope read as 0.
+
+    An entry that is not used gets a cotangent of 0, and 0 times such a slope would be NaN.
+    """
+
+    @jax.custom_jvp
+    def tamed(*arguments: Array) -> Array:
+        return function(JAX, *arguments)
+
+    @functools.partial(tamed.defjvp, symbolic_zeros=True)
+    def _(arguments: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+        value, change = function(JAX, *arguments), None
+        for at, tangent in enumerate(tangents):
+            if not isinstance(tangent, jax.custom_derivatives.SymbolicZero):
+                along = functools.partial(_with_argument, function, arguments, at)
+                slope = jax.jvp(along, (arguments[at],), (jnp.ones_like(arguments[at]),))[1]
+                term = jnp.where(jnp.isfinite(slope), slope, 0.0) * tangent
+                change = term if change is None else change + term
+        return value, jnp.zeros_like(value) if change is None else change
+
+    return tamed
+
+
+def _with_argument(function: Callable[..., Array], arguments: tuple[Array, ...], at: int, x: Array) -> Array:
+    return function(JAX, *arguments[:at], x, *arguments[at + 1 :])
+
+
+def _reduction(whole: Callable[..., Array], pair: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    def reduce(_: Library, table: Array, axes: tuple[int, ...]) -> Array:
+        count = math.prod(table.shape[axis] for axis in axes)
+        if count > _UNROLLED:
+            return whole(table, axes)
+        slices = jnp.moveaxis(table, axes, tuple(range(len(axes))))
+        return functools.reduce(pair, slices.reshape(count, *slices.shape[len(axes) :]))
+
+    return reduce
+
+
+class JaxLibrary(Library):
+    module = jnp
+    sum = _reduction(jnp.sum, jnp.add)
+    max = _reduction(jnp.max, jnp.maximum)
+    any = _reduction(jnp.any, jnp.logical_or)
+
+    def sigmoid(self, x: Array) -> Array:
+        return jax.nn.sigmoid(x)
+
+    def normal_cdf(self, x: Array) -> Array:
+        return jax.lax.erfc(-x / math.sqrt(2)) / 2
+
+    def stop_gradient(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def select(self, choices: Array, position: Array) -> Array:
+        if len(choices) > _UNROLLED:
+            return jnp.take_along_axis(choices, position.astype(np.int32)[None], axis=0, mode="promise_in_bounds")[0]
+        picked = choices[0] + jnp.zeros_like(position)
+        for at in range(1, len(choices)):
+            picked = jnp.where(position == at, choices[at], picked)
+        return picked
+
+    def segment_sum(self, table: Array, segments: Array, count: int) -> Array:
+        return jax.ops.segment_sum(table.T, segments, count, indices_are_sorted=True).T
+
+    def scan(self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int) -> list[Array]:
+        return jax.lax.scan(step, carried, inputs, length=length)[1]
+
+    def smoothly(self, function: Callable[..., Array], *arguments: Array) -> Array:
+        return _tamed(function)(*map(jnp.asarray, arguments))
+
+
+JAX = JaxLibrary()
+
+
+def run_loop(function: Callable[..., list[Array]], arrays: Sequence[Array], lanes: Lanes) -> list[Array]:
+    program = compiled(functools.partial(function, JAX), list(arrays), lanes)
+    return [np.asarray(result) for result in program(list(arrays), lanes)]

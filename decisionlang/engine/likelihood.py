@@ -1,0 +1,53 @@
+"""The log likelihood of a dataset: the decisions that involve nothing hidden, and the chain of the rest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from decisionlang.analysis.plan import Plan
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.weights import Values
+from decisionlang.engine.direct import Direct, Logit, direct
+from decisionlang.engine.staging import Learning
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.ops.types import Array
+
+if TYPE_CHECKING:
+    from decisionlang.engine.chain import Chain
+    from decisionlang.engine.mixture import Mixture
+
+
+class Likelihood:
+    def __init__(self, graph: FactorGraph, dataset: Dataset) -> None:
+        self.graph, self.dataset = graph, dataset
+        self.plan = Plan(graph, dataset.unobserved)
+        self.learning = Learning(dataset)
+        self.with_memories = self.learning.on_numpy()
+        self.directs = [direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors]
+        self.chain: Chain | None = None
+        self.hidden: Chain | Mixture | None = None
+        if self.plan.factors:
+            from decisionlang.engine import chain, mixture
+
+            self.chain = chain.Chain(self.plan, dataset)
+            self.hidden = mixture.Mixture(self.chain) if mixture.Mixture.fits(self.chain) else self.chain
+
+    @property
+    def parts(self) -> list[Direct | Chain | Mixture]:
+        return [*self.directs, *([self.hidden] if self.hidden else [])]
+
+    @property
+    def logits(self) -> list[Logit]:
+        return [part for part in self.directs if isinstance(part, Logit)]
+
+    def checked_total(self, weights: Values) -> float:
+        """Raises a `DataError` for a row that is impossible or undefined under these weights."""
+        known = self.with_memories(weights)
+        return float(sum(part.checked_total(known) for part in self.parts))
+
+    def by_row(self, weights: Values) -> Array:
+        """Adds up to the total. What a whole sequence shares is put on its first row."""
+        known = self.with_memories(weights)
+        return sum(np.append(part.terms(known), 0.0)[part.units] for part in self.parts)

@@ -1,0 +1,115 @@
+"""A spec bound to its data: the log density that samplers and optimisers work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from decisionlang.data.weights import Values
+from decisionlang.engine import blocks
+from decisionlang.engine.compiling import on_device
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.jax_library import JAX
+from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.recentring import Recentring
+from decisionlang.ops.types import Array
+
+
+class LogDensity:
+    """Pure JAX functions of `(position, arrays)`. The data is in `arrays`, never in a closure."""
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
+        self.likelihood, self.coordinates = likelihood, coordinates
+        hidden = likelihood.hidden
+        self.fuse_matmul = bool(hidden and hidden.fuse_matmul)
+        self.arrays = (
+            likelihood.learning.arrays,
+            [blocks.in_blocks(part) for part in likelihood.directs],
+            hidden.arrays if hidden else None,
+        )
+
+    def _log_likelihood(self, weights: Values, arrays: Any) -> Array:
+        likelihood = self.likelihood
+        known = likelihood.learning.add(JAX, weights, arrays[0])
+        total = likelihood.hidden.total(JAX, known, arrays[2]) if likelihood.hidden else jnp.zeros(())
+        for part, each in zip(likelihood.directs, arrays[1], strict=True):
+            total += blocks.total(part, part.parameters(JAX, known), each)
+        return total
+
+    def mle(self, position: Array, arrays: Any) -> Array:
+        return self._log_likelihood(self.coordinates.constrain(position[:, None], JAX).weights, arrays)
+
+    def map(self, position: Array, arrays: Any) -> Array:
+        weights, log_prior, _ = self.coordinates.constrain(position[:, None], JAX)
+        return self._log_likelihood(weights, arrays) + log_prior[0]
+
+    def posterior(self, position: Array, arrays: Any) -> Array:
+        weights, log_prior, log_jacobian = self.coordinates.constrain(position[:, None], JAX)
+        return self._log_likelihood(weights, arrays) + (log_prior + log_jacobian)[0]
+
+    def recentred(self, recentring: Recentring) -> Callable[[Array, Any], Array]:
+        """The posterior in the sampler's coordinates, of `(position, (arrays, recentring.arrays))`."""
+
+        def posterior(position: Array, arrays: Any) -> Array:
+            ordinary, log_jacobian = recentring.apply(position[:, None], arrays[1], JAX)
+            return self.posterior(ordinary[:, 0], arrays[0]) + jnp.sum(log_jacobian)
+
+        return posterior
+
+
+class Target:
+    """For your own sampler or optimiser. Positions are flat, unconstrained vectors."""
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates, resolve: Callable[[Any], Values]) -> None:
+        self._likelihood, self._coordinates, self._resolve = likelihood, coordinates, resolve
+        self.initial_position = coordinates.unconstrain()
+
+    def log_likelihood(self, weights: Any = None) -> float:
+        """At these weights, or at a fit's point estimate."""
+        return self._likelihood.checked_total(self._resolve(weights))
+
+    def constrain(self, position: Array) -> dict[str, Array]:
+        """Each weight by name. Leading axes of `position`, such as chains and draws, come first in each."""
+        traced = isinstance(position, jax.core.Tracer)
+        position = position if traced else np.asarray(position, float)
+        flat = position.reshape(int(np.prod(position.shape[:-1])), position.shape[-1]).T
+        weights = (self._coordinates.constrain(flat, JAX) if traced else self._coordinates.constrain(flat)).weights
+        return {
+            weight.name: weights[weight.variable].reshape(weight.excepted.size, -1).T.reshape(position.shape[:-1] + weight.excepted.shape)
+            for weight in self._likelihood.graph.story.weights
+        }
+
+    @cached_property
+    def logdensity_fn(self) -> Callable[[Array], Array]:
+        """The log posterior with its Jacobian, computed in float64 and returned in its argument's dtype."""
+        density = LogDensity(self._likelihood, self._coordinates)
+        with jax.ensure_compile_time_eval():
+            arrays = on_device(density.arrays)
+        both = jax.jit(jax.value_and_grad(density.posterior))
+
+        def evaluate(position: Array) -> tuple[Array, Array]:
+            with jax.enable_x64(True):
+                value, slope = both(position.astype(jnp.float64), arrays)
+                return value.astype(position.dtype), slope.astype(position.dtype)
+
+        # The gradient is taken inside the 64-bit context, where the host's own `grad` cannot reach.
+        @jax.custom_jvp
+        def smooth(position: Array) -> Array:
+            return evaluate(position)[0]
+
+        @smooth.defjvp
+        def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+            value, slope = evaluate(primals[0])
+            return value, (slope * tangents[0]).sum()
+
+        def logdensity_fn(position: Array) -> Array:
+            if isinstance(position, jax.Array):
+                return smooth(position)
+            return np.asarray(evaluate(np.asarray(position, np.result_type(np.asarray(position), np.float32)))[0])[()]
+
+        return logdensity_fn
