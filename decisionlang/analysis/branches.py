@@ -45,7 +45,11 @@ def _first(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
     values = values if drawn else alike(values)
     result = values[-1]
     for condition, value in reversed(list(zip(conditions, values, strict=False))):
-        result = distributions.call("either", condition, value, result) if drawn else nodes.choose(condition, value, result)
+        result = (
+            distributions.call("either", condition, value, result)
+            if drawn
+            else nodes.choose(condition, value, result)
+        )
     return result
 
 
@@ -71,7 +75,9 @@ def _keys(checker: Checker, entry: Type, arms: Sequence[tree.Arm]) -> list[list[
             with located(written.span):
                 key = _key(checker, written, entry)
                 if key.op != "constant" or key.axes:
-                    raise Mismatch("a key must be one fixed option", "for conditions, use `match { condition: … }`")
+                    raise Mismatch(
+                        "a key must be one fixed option", "for conditions, use `match { condition: … }`"
+                    )
                 if key in seen:
                     raise Mismatch(f"`{written.span.text}` is given twice")
             seen.add(key)

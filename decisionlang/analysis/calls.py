@@ -114,7 +114,9 @@ def prior_parameters(checker: Checker, call: tree.Call, axes: tables.Axes) -> li
     given = dict(zip(prior.parameters, call.arguments, strict=False))
     for keyword in call.keywords:
         if keyword.name.text in given or keyword.name.text not in (*prior.parameters, *prior.keywords):
-            hint = f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
+            hint = (
+                f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
+            )
             raise Mismatch(f"`{name}` has no `{keyword.name.text}` left to give", hint, keyword.span)
         given[keyword.name.text] = keyword.value
     if len(call.arguments) > len(prior.parameters) or not set(prior.parameters) <= set(given):
@@ -132,11 +134,15 @@ def _noise(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
     name = call.function.text
     if checker.noises is None:
         hint = f"a decision or a state is drawn by {listed(DISTRIBUTIONS, 'or')}"
-        raise Mismatch(f"`{name}` is a prior: it stands after the `~` of a weight or of a numeric feature", hint)
+        raise Mismatch(
+            f"`{name}` is a prior: it stands after the `~` of a weight or of a numeric feature", hint
+        )
     if PRIORS[name].draw is None or not call.arguments:
         raise Mismatch(f"a feature cannot be drawn from `{call.span.text}`")
     variable = Variable(name, Role.NOISE, NUMBER.over(checker.noise_axes), call.span)
-    parameters = [nodes.spread(node, variable.axes) for node in prior_parameters(checker, call, variable.axes)]
+    parameters = [
+        nodes.spread(node, variable.axes) for node in prior_parameters(checker, call, variable.axes)
+    ]
     checker.noises.append(Noise(variable, PRIORS[name], tuple(parameters)))
     return variable
 
@@ -165,7 +171,9 @@ def _previous(checker: Checker, call: tree.Call) -> Node:
     value, exists = checker.scope.previous(name)
     entry = value.type.over(())
     if len(call.arguments) == 1:
-        return nodes.choose(exists, value, nodes.constant(NO_OPTION if entry.options else float("nan"), entry))
+        return nodes.choose(
+            exists, value, nodes.constant(NO_OPTION if entry.options else float("nan"), entry)
+        )
     first = checker.check(call.arguments[1], value.type)
     if entry.options and is_numeric(value) and first.op == "constant" and not first.type.options:
         if all(f"{number:.15g}" in entry.options.options for number in first.detail.flat):

@@ -50,7 +50,9 @@ class Declared:
 
     def domain(self, what: str) -> Domain:
         if self.type.kind is Kind.NUMBER:
-            raise Mismatch(f"{what} is a `bool` or an option of a set", "a range is a set too: `set Bid { 0..10 }`")
+            raise Mismatch(
+                f"{what} is a `bool` or an option of a set", "a range is a set too: `set Bid { 0..10 }`"
+            )
         return Domain(self.type.options or BOOL_OPTIONS, self.many)
 
 
@@ -70,7 +72,9 @@ def declared_type(scope: Scope, written: tree.Name | tree.Call | None) -> Declar
     match written:
         case tree.Call(function=tree.Name(text="many"), arguments=(tree.Name() as name,), keywords=()):
             return Declared(BOOL.over((scope.set_named(name),)), many=scope.set_named(name))
-    raise SpecError.of("this is not a type", written.span, "a type is `number`, `integer`, `bool`, a set or `many(Set)`")
+    raise SpecError.of(
+        "this is not a type", written.span, "a type is `number`, `integer`, `bool`, a set or `many(Set)`"
+    )
 
 
 def slot_axes(scope: Scope, slot: tree.Slot) -> tuple[tuple[OptionSet, ...], Array]:
@@ -97,7 +101,9 @@ def weight(checker: Checker, statement: tree.Weight, slot: tree.Slot) -> Weight:
     with located(call.span):
         given = calls.prior_parameters(checker, call, axes)
         if any(node.reads for node in given):
-            raise Mismatch("a prior's parameters must be fixed numbers", "scale the weight with a `let` instead")
+            raise Mismatch(
+                "a prior's parameters must be fixed numbers", "scale the weight with a `let` instead"
+            )
         parameters = tuple(nodes.spread(node, axes).detail[..., 0] for node in given)
         if call.function.text == "dirichlet":
             excepted = excepted | (parameters[0] == 0)
@@ -111,7 +117,9 @@ def weight(checker: Checker, statement: tree.Weight, slot: tree.Slot) -> Weight:
 def _check_prior(weight: Weight) -> None:
     prior, free = weight.prior, ~weight.excepted
     if weight.is_simplex and not (weight.variable.axes and free.any(axis=-1).all()):
-        raise Mismatch("`dirichlet` shares out 1 over a set, so it needs a table with an entry that is not fixed at 0")
+        raise Mismatch(
+            "`dirichlet` shares out 1 over a set, so it needs a table with an entry that is not fixed at 0"
+        )
     for name, values in zip(prior.parameters, weight.parameters, strict=False):
         if not np.isfinite(values[free]).all():
             raise Mismatch(f"`{name}` must be a finite number")

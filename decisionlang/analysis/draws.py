@@ -41,7 +41,9 @@ def draw(
     labels = [f"{name.text}[{option}]" for option in domain.many.options] if domain.many else [name.text]
     variables = tuple(Variable(label, _ROLES.get(kind, Role.STATE), entry, name.span) for label in labels)
     absent = nodes.constant(NO_OPTION, entry) if entry.options else FALSE
-    form = "certain" if node.type.kind is not Kind.DISTRIBUTION else "match" if node.op == "either" else node.op
+    form = (
+        "certain" if node.type.kind is not Kind.DISTRIBUTION else "match" if node.op == "either" else node.op
+    )
     return Factor(name.text, kind, variables, domain, law, TRUE, absent, closed, distribution.span, form)
 
 
@@ -59,7 +61,9 @@ def _mask(checker: Checker, name: tree.Name, domain: Domain, mask: tree.Mask) ->
     extra = [axis for axis in closes.axes if axis not in domain.axes]
     if extra or len(set(closes.axes)) < len(closes.axes):
         message = f"this mask is a `{closes.type}`, which does not fit the options of `{name.text}`"
-        raise SpecError.of(message, mask.condition.span, "reduce it with `any(…)` or `all(…)`, or pick an entry")
+        raise SpecError.of(
+            message, mask.condition.span, "reduce it with `any(…)` or `all(…)`, or pick an entry"
+        )
     return Mask(apply("and", each, closes) if domain.many else closes, mask.span)
 
 
@@ -69,7 +73,9 @@ def condition(checker: Checker, when: tree.Expression | None) -> Node:
     node = checker.condition(when)
     if node.axes:
         message = f"a `when` is one true or false, but this is a `{node.type}`"
-        raise SpecError.of(message, when.span, "reduce it with `any(…)`, or close single options with `mask when`")
+        raise SpecError.of(
+            message, when.span, "reduce it with `any(…)`, or close single options with `mask when`"
+        )
     return node
 
 

@@ -44,7 +44,9 @@ class Checker:
         self._count += 1
         if self._count > limits.EXPANDED_EXPRESSIONS or self._depth > _DEEPEST:
             limit = f"{limits.EXPANDED_EXPRESSIONS:,} parts or {_DEEPEST} levels"
-            raise SpecError.of(f"with its functions expanded, the spec has more than {limit}", expression.span)
+            raise SpecError.of(
+                f"with its functions expanded, the spec has more than {limit}", expression.span
+            )
         self._depth += 1
         try:
             with located(expression.span):
@@ -130,7 +132,9 @@ class Checker:
                 return apply("negate", operand) if expression.operator == "-" else operand
             case tree.Comparison():
                 sides = zip(expression.operators, expression.operands, expression.operands[1:], strict=False)
-                return functools.reduce(functools.partial(apply, "and"), [self._compare(*side) for side in sides])
+                return functools.reduce(
+                    functools.partial(apply, "and"), [self._compare(*side) for side in sides]
+                )
             case tree.Operation():
                 return self._operation(expression)
             case tree.Index():
@@ -185,7 +189,9 @@ class Checker:
             return nodes.any_of([self._compare("==", item, other) for other in container.items])
         table = self.check(container, BOOL)
         if table.type.kind is not Kind.BOOL or not table.axes:
-            raise Mismatch(f"`in` needs a list or a `many`, but this is {describe(table)}", span=container.span)
+            raise Mismatch(
+                f"`in` needs a list or a `many`, but this is {describe(table)}", span=container.span
+            )
         return self._pick(table, [item])
 
     def _is_text(self, expression: tree.Expression) -> bool:

@@ -24,7 +24,9 @@ class History:
         story, is_group = self.story, isinstance(statement, tree.Group)
         word, nothing = ("group", "none") if is_group else ("order", "file")
         if (story.group if is_group else story.order) is not None:
-            raise SpecError.of(f"a spec has one `{word}` statement", statement.span, "list its columns together")
+            raise SpecError.of(
+                f"a spec has one `{word}` statement", statement.span, "list its columns together"
+            )
         columns = [name.text for name in statement.names]
         if len(set(columns)) < len(columns):
             raise SpecError.of("a column is listed twice", statement.span)
@@ -67,7 +69,9 @@ class History:
 
     def _declared_many(self, name: tree.Name) -> OptionSet | None:
         statement = self._statements.get(name.text)
-        return declared_type(self.scope, statement.type).many if isinstance(statement, tree.Decision) else None
+        return (
+            declared_type(self.scope, statement.type).many if isinstance(statement, tree.Decision) else None
+        )
 
     def _lag(self, name: tree.Name) -> tuple[list[Variable], Variable | None]:
         statement, label = self._statements.get(name.text), f"previous({name.text})"
@@ -87,7 +91,9 @@ class History:
         if statement is None:
             raise self.scope.unknown(name, list(self._statements))
         hint = "a `let` above an `update` keeps the old value; to carry anything else, use a `memory`"
-        raise SpecError.of(f"`previous` takes a feature or a decision, and `{name.text}` is neither", name.span, hint)
+        raise SpecError.of(
+            f"`previous` takes a feature or a decision, and `{name.text}` is neither", name.span, hint
+        )
 
     def connect(self) -> None:
         """Ties each `previous` to its column, once the whole story is known."""
@@ -95,7 +101,10 @@ class History:
         decisions = {factor.name: factor for factor in story.decisions}
         for name, (values, happened) in self._lags.items():
             if name in decisions:
-                pairs = [*zip(values, decisions[name].variables, strict=True), (happened, decisions[name].when)]
+                pairs = [
+                    *zip(values, decisions[name].variables, strict=True),
+                    (happened, decisions[name].when),
+                ]
             else:
                 source = self.scope.values.get(name) or self.scope.columns[name, NUMBER.kind, None].variable
                 pairs = [(values[0], source)]

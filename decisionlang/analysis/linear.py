@@ -48,7 +48,9 @@ def linear_form(utility: Node) -> LinearForm | None:
         if not coefficient.reads:
             offset = apply("+", offset, _times(coefficient, column))
         else:
-            columns[coefficient] = apply("+", columns[coefficient], column) if coefficient in columns else column
+            columns[coefficient] = (
+                apply("+", columns[coefficient], column) if coefficient in columns else column
+            )
     return LinearForm(tuple(columns), tuple(columns.values()), offset) if columns else None
 
 
@@ -79,7 +81,9 @@ def _terms(node: Node, found: dict[Node, Terms]) -> Terms:
         case "stack":
             return _stacked(node, parts)
         case "sum" | "mean" | "entry" | "pick" | "spread" if all(fixed[1:]):
-            return _columns(parts[0], lambda column: nodes.redo(node, nodes.spread(column, node.args[0].axes)))
+            return _columns(
+                parts[0], lambda column: nodes.redo(node, nodes.spread(column, node.args[0].axes))
+            )
     raise _NotLinear
 
 
@@ -128,7 +132,13 @@ def _stacked(node: Node, parts: list[Terms]) -> Terms:
 
     if sum(map(len, parts)) * len(parts) > _MOST_TERMS**2 or len(set(node.axes)) < len(node.axes):
         raise _NotLinear
-    return _gather([pair for at, terms in enumerate(parts) for pair in _columns(terms, functools.partial(placed, at)).items()])
+    return _gather(
+        [
+            pair
+            for at, terms in enumerate(parts)
+            for pair in _columns(terms, functools.partial(placed, at)).items()
+        ]
+    )
 
 
 def is_affine(node: Node, variables: frozenset[Node]) -> bool:

@@ -65,11 +65,14 @@ class Plan:
         self.unobserved = set(unobserved)
         self.hidden = graph.hidden(unobserved, [variable for probe in probes for variable in probe.reads])
         self.factors = [
-            factor for factor in story.factors if self.hidden.intersection([*graph.reads(factor), *factor.variables])
+            factor
+            for factor in story.factors
+            if self.hidden.intersection([*graph.reads(factor), *factor.variables])
         ]
         self.probes = [probe for probe in probes if self.hidden & probe.reads]
         self.carries: list[Carry] = sorted(
-            (carry for carry in story.carries if carry.variable in self.hidden), key=lambda c: _rank(c.variable)
+            (carry for carry in story.carries if carry.variable in self.hidden),
+            key=lambda c: _rank(c.variable),
         )
         self.level = min((carry.level for carry in self.carries), default=None)
         self._last_use = self._last_uses(graph)
@@ -84,7 +87,9 @@ class Plan:
         positions: dict[object, int] = {factor: at for at, factor in enumerate(self.story.factors)}
         last: dict[Variable, float] = {}
         for variable in self.hidden:
-            readers = [step for step in graph.readers(variable) if step in self.factors or step in self.carries]
+            readers = [
+                step for step in graph.readers(variable) if step in self.factors or step in self.carries
+            ]
             uses = [positions.get(step, math.inf) for step in readers]
             uses += [probe.position - 0.5 for probe in self.probes if variable in probe.reads]
             last[variable] = max(uses, default=-1)

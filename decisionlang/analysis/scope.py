@@ -53,7 +53,9 @@ class Scope:
             raise SpecError.of(f"`{name.text}` is a value of its own, and cannot be declared", name.span)
         if name.text in self.declared:
             hint = "choose another name; a value that changes is a `memory`, moved with `update`"
-            raise SpecError.of(f"`{name.text}` is already declared, at {self.declared[name.text]}", name.span, hint)
+            raise SpecError.of(
+                f"`{name.text}` is already declared, at {self.declared[name.text]}", name.span, hint
+            )
         self.declared[name.text] = name.span
         if isinstance(value, OptionSet):
             self.sets[name.text] = value
@@ -112,7 +114,9 @@ class Scope:
         if declared is None and len(owners) == 1:
             return nodes.option(*next(iter(owners.items())))
         if not owners:
-            raise self.unknown(name, [*self.declared, *self.keys, *(wanted.options if wanted else self._owners)])
+            raise self.unknown(
+                name, [*self.declared, *self.keys, *(wanted.options if wanted else self._owners)]
+            )
         readings = [f"an option of `{options}`" for options in owners]
         readings += ["the declared name"] if declared is not None else []
         hint = f"write `{next(iter(owners))}.{text}` for the option"
@@ -133,9 +137,13 @@ class Scope:
         if text in self.further_down:
             place = self.further_down[text]
             message = f"`{text}` is not known yet at this point: it is declared on line {place.line}"
-            hint = f"a line can use only what stands above it; `previous({text})` is a column on the row before"
+            hint = (
+                f"a line can use only what stands above it; `previous({text})` is a column on the row before"
+            )
             return SpecError.of(message, name.span, hint)
         if text in self.functions:
             return SpecError.of(f"`{text}` is a function", name.span, f"call it: `{text}(…)`")
-        suggestion = f"write `{_OTHER_LANGUAGES[text]}`" if text in _OTHER_LANGUAGES else did_you_mean(text, known)
+        suggestion = (
+            f"write `{_OTHER_LANGUAGES[text]}`" if text in _OTHER_LANGUAGES else did_you_mean(text, known)
+        )
         return SpecError.of(f"`{text}` is not declared", name.span, suggestion)

@@ -29,7 +29,9 @@ def build_story(statements: Sequence[tree.Statement]) -> Story:
     story = _Builder(statements, set()).build()
     # Whether a memory depends on weights is settled by lines below those that read it.
     while learning := [
-        carry.variable for carry in story.carries if reads_weights(carry.source) and not carry.variable.learned
+        carry.variable
+        for carry in story.carries
+        if reads_weights(carry.source) and not carry.variable.learned
     ]:
         for variable in learning:
             variable.learned = True
@@ -59,7 +61,9 @@ class _Builder:
         self.checker = Checker(self.scope)
         self.history = History(self.story, self.scope, statements)
         self.scope.previous = self.history.previous
-        self.scope.further_down = {n.text: n.span for each in statements[::-1] for n in tree.declared_names(each)}
+        self.scope.further_down = {
+            n.text: n.span for each in statements[::-1] for n in tree.declared_names(each)
+        }
         self.carried: dict[str, tuple[Variable, int]] = {}
         self.states: set[str] = set()
 
@@ -192,13 +196,21 @@ class _Builder:
         declared = declared_type(self.scope, statement.type)
         when = draws.condition(self.checker, statement.when)
         factor = draws.draw(self.checker, "decision", name, declared, statement.distribution, masks)
-        earlier = {each.name.text for each in self.statements[: self.statements.index(statement)] if isinstance(each, tree.Decision)}
+        earlier = {
+            each.name.text
+            for each in self.statements[: self.statements.index(statement)]
+            if isinstance(each, tree.Decision)
+        }
         named = [used for used in self.scope.used if used.text in earlier]
         if named and statement.word == "decision":
             message = f"`{name.text}` depends on the decision `{named[0].text}` above it"
-            raise SpecError.of(message, named[0].span, f"write `then {name.text}` in place of `decision {name.text}`")
+            raise SpecError.of(
+                message, named[0].span, f"write `then {name.text}` in place of `decision {name.text}`"
+            )
         if not earlier and statement.word == "then":
-            raise SpecError.of("no decision stands above this `then`", name.span, f"write `decision {name.text}`")
+            raise SpecError.of(
+                "no decision stands above this `then`", name.span, f"write `decision {name.text}`"
+            )
         factor = replace(factor, column=statement.column.text if statement.column else name.text)
         self.story.factors += draws.under(when, factor, statement.span)
         self.scope.declare(name, factor.drawn)
@@ -206,7 +218,9 @@ class _Builder:
     def _state(self, statement: tree.State, name: tree.Name, masks: list[tree.Mask]) -> None:
         declared = declared_type(self.scope, statement.type)
         if declared.many:
-            raise Mismatch("a state cannot be a `many`", "declare a `bool` state for each option", statement.type.span)
+            raise Mismatch(
+                "a state cannot be a `many`", "declare a `bool` state for each option", statement.type.span
+            )
         factor = draws.draw(self.checker, "state", name, declared, statement.distribution, masks)
         per = statement.per
         if not (per and per.text == "row" and "row" not in (self.story.group or ())):
@@ -226,7 +240,9 @@ class _Builder:
             raise Mismatch("`except` is for features and weights", span=slot.span)
         first = self.checker.check(statement.start)
         if first.type.kind is Kind.DISTRIBUTION:
-            raise Mismatch("a memory starts from a value", "what is drawn at random is a `state`", statement.start.span)
+            raise Mismatch(
+                "a memory starts from a value", "what is drawn at random is a `state`", statement.start.span
+            )
         type = first.type.over(axes or first.axes)
         start = self._fitted(statement.start, type, f"`{name.text}`")
         draws.refuse_states(start, "a memory")
@@ -241,10 +257,14 @@ class _Builder:
         if not is_state and name.text not in self.carried:
             if name.text not in self.scope.declared:
                 raise self.scope.unknown(name, [*self.states, *self.carried])
-            raise SpecError.of(f"only a state or a memory can be updated, and `{name.text}` is neither", name.span)
+            raise SpecError.of(
+                f"only a state or a memory can be updated, and `{name.text}` is neither", name.span
+            )
         if (statement.sign == "~") != is_state:
             what, sign = ("state", "~") if is_state else ("memory", "=")
-            raise SpecError.of(f"`{name.text}` is a {what}, so its update is written with `{sign}`", name.span)
+            raise SpecError.of(
+                f"`{name.text}` is a {what}, so its update is written with `{sign}`", name.span
+            )
         old, when = values[name.text], draws.condition(self.checker, statement.when)
         if is_state:
             factor = draws.draw(self.checker, "update", name, Declared(old.type), statement.value, masks)

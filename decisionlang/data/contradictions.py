@@ -33,11 +33,10 @@ def check_cells(dataset: Dataset) -> None:
         if len(rows := np.flatnonzero((when == 0) & is_given(decision, cell))):
             faults.append(out_of_turn(dataset, decision, rows))
         if decision.masks and not reads_weights(decision.domain.open):
-            is_open = dataset.per_row(nodes.spread(decision.domain.open, decision.domain.axes))
-            shut = (is_open == 0).all(axis=0) & (when == 1) if not decision.domain.many else np.False_
+            shut = (dataset.per_row(decision.domain.any_open) == 0) & (when == 1)
             if shut.any():
                 faults.append(all_masked(dataset, decision, np.flatnonzero(shut), dataset.values))
-            chosen = dataset.per_row(chosen_is_closed(decision, nodes.apply("not", decision.domain.open))) == 1
+            chosen = dataset.per_row(at_chosen(decision, nodes.apply("not", decision.domain.open))) == 1
             if len(rows := np.flatnonzero(chosen & (when != 0) & ~shut)):
                 faults.append(masked(dataset, decision, rows, dataset.values))
     if faults:
@@ -49,7 +48,7 @@ def is_given(decision: Factor, cell: Array) -> Array:
     return (cell == 1).any(axis=0) if decision.domain.many else cell[0] >= 0
 
 
-def chosen_is_closed(decision: Factor, closes: Node) -> Node:
+def at_chosen(decision: Factor, closes: Node) -> Node:
     chosen = nodes.pick(nodes.spread(closes, decision.domain.axes), [0], [decision.cell])
     return nodes.reduce("any", chosen, chosen.axes) if chosen.axes else chosen
 
@@ -80,9 +79,15 @@ def _on_row(dataset: Dataset, node: Node, rows: Array, values: Mapping[Node, Arr
 
 
 def masked(dataset: Dataset, decision: Factor, rows: Array, values: Mapping[Node, Array]) -> Diagnostic:
-    mask = next(m for m in decision.masks if _on_row(dataset, chosen_is_closed(decision, m.closes), rows, values) == 1)
+    mask = next(
+        m for m in decision.masks if _on_row(dataset, at_chosen(decision, m.closes), rows, values) == 1
+    )
     chosen = _on_row(dataset, decision.cell, rows, values)
-    word = _shown(dataset, decision, rows) if decision.domain.many else decision.domain.outcomes.options[int(chosen)]
+    word = (
+        _shown(dataset, decision, rows)
+        if decision.domain.many
+        else decision.domain.outcomes.options[int(chosen)]
+    )
     what = "an option there" if decision.domain.many else word
     message = f"`{decision.name}` is {word}, but {what} is masked ({dataset.places(rows)})"
     return Diagnostic(message, mask.span, _mask_hint(dataset, decision, mask, rows, chosen))
@@ -92,7 +97,9 @@ def _mask_hint(dataset: Dataset, decision: Factor, mask: Mask, rows: Array, chos
     for feature in mask.closes.reading(Role.FEATURE):
         if feature.axes == (decision.domain.outcomes,) and (column := dataset.columns[feature][int(chosen)]):
             cell = dataset.table.cell(dataset.table.first(rows), column)
-            return f'{column.strip()} is {cell} on that line; check whether the column means "blocked" or "open"'
+            return (
+                f'{column.strip()} is {cell} on that line; check whether the column means "blocked" or "open"'
+            )
     return None
 
 
@@ -126,7 +133,9 @@ def notes_on_decisions(dataset: Dataset, hidden: set[str]) -> list[Diagnostic]:
         blank = np.count_nonzero(np.isnan(dataset.values[decision.variables[0]]))
         if blank:
             state = "hidden" if decision.name in hidden else "blank"
-            notes.append(f"`{decision.name}` is {state} on {counted(int(blank), 'row')}, and is summed out there")
+            notes.append(
+                f"`{decision.name}` is {state} on {counted(int(blank), 'row')}, and is summed out there"
+            )
     return [Diagnostic(note, severity="note") for note in notes]
 
 
@@ -142,4 +151,7 @@ def notes_on_variety(dataset: Dataset) -> list[Diagnostic]:
             notes.append(f"`{decision.name}` is always `{options[counts.argmax()]}`")
         elif not counts.all():
             notes.append(f"`{decision.name}` is never {listed(np.array(options)[counts == 0], 'or')}")
-    return [Diagnostic(f"{note} in this data, so some weights may rest on their priors", severity="note") for note in notes]
+    return [
+        Diagnostic(f"{note} in this data, so some weights may rest on their priors", severity="note")
+        for note in notes
+    ]

@@ -64,23 +64,33 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
 
 
 def hidden_names(story: Story, hide: Sequence[str]) -> set[str]:
-    known = [each.name for each in story.decisions] + [each.variable.name for each in story.features if each.many]
+    known = [each.name for each in story.decisions] + [
+        each.variable.name for each in story.features if each.many
+    ]
     for name in hide:
         if name not in known:
             hint = did_you_mean(name, known) or f"the spec has {listed(known)}"
-            raise UsageError.of(f"only a decision or a `many` feature can be hidden, and `{name}` is neither", hint=hint)
+            raise UsageError.of(
+                f"only a decision or a `many` feature can be hidden, and `{name}` is neither", hint=hint
+            )
     return set(hide)
 
 
-def _wanted(story: Story, reading: Reading, keeps: list[Keep], hidden: set[str]) -> dict[Any, list[Wanted | None]]:
+def _wanted(
+    story: Story, reading: Reading, keeps: list[Keep], hidden: set[str]
+) -> dict[Any, list[Wanted | None]]:
     drawn = {response.variable for response in story.responses} if reading.to_simulate else set()
     raw = [column for keep in (*keeps, reading.score_where) if keep for column in keep.columns]
     wanted: dict[Any, list[Wanted | None]] = {
-        feature.variable: schema.feature_columns(feature, feature.variable in drawn or feature.variable.name in hidden)
+        feature.variable: schema.feature_columns(
+            feature, feature.variable in drawn or feature.variable.name in hidden
+        )
         for feature in (*story.features, *raw)
     }
     for decision in story.decisions:
-        wanted[decision.cell] = [schema.decision_column(decision, reading.to_simulate or decision.name in hidden)]
+        wanted[decision.cell] = [
+            schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
+        ]
     keys = [(story.group, story.group_span), (story.order, story.order_span)]
     wanted["keys"] = [Wanted(name, (name,), span) for names, span in keys for name in names or ()]
     wanted["also"] = [Wanted(name, (name,)) for name in reading.also]
@@ -104,7 +114,12 @@ def _boundaries(story: Story, opens: Array) -> dict[Node, Array]:
 
 
 def _read_cells(
-    story: Story, table: Table, columns: selection.Columns, reading: Reading, hidden: set[str], warnings: list[Diagnostic]
+    story: Story,
+    table: Table,
+    columns: selection.Columns,
+    reading: Reading,
+    hidden: set[str],
+    warnings: list[Diagnostic],
 ) -> dict[Node, Array]:
     """Raises one error for all the columns at fault."""
     values: dict[Node, Array] = {}
@@ -125,13 +140,21 @@ def _read_cells(
             read(variable, schema.read_feature, feature, columns[variable])
             if variable in values and variable.type.kind is Kind.NUMBER:
                 entries = zip(columns[variable], values[variable].reshape(-1, len(table)), strict=True)
-                codes = (cells.outlying_codes(table, name, entry, variable.span) for name, entry in entries if name)
+                codes = (
+                    cells.outlying_codes(table, name, entry, variable.span) for name, entry in entries if name
+                )
                 warnings += filter(None, codes)
     for decision in () if reading.to_simulate else story.decisions:
         if decision.name in hidden:
             values[decision.cell] = np.full((*decision.cell.type.shape, len(table)), np.nan)
         else:
-            read(decision.cell, schema.read_decision, decision, columns[decision.cell][0], decision.when is not TRUE)
+            read(
+                decision.cell,
+                schema.read_decision,
+                decision,
+                columns[decision.cell][0],
+                decision.when is not TRUE,
+            )
     if faults:
         raise DataError(*dict.fromkeys(faults))
     return values

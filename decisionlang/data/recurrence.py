@@ -31,7 +31,9 @@ class Recurrence:
         self.variables = list(definitions)
         self._carried = [variable for variable in definitions if variable.role in _CARRIED]
         self._evaluators = {
-            variable: Evaluator([node], lambda node: not node.reads & definitions.keys() and _is_outside(node))
+            variable: Evaluator(
+                [node], lambda node: not node.reads & definitions.keys() and _is_outside(node)
+            )
             for variable, node in definitions.items()
         }
         inputs = (node for evaluator in self._evaluators.values() for node in evaluator.inputs)
@@ -44,7 +46,9 @@ class Recurrence:
         varying = [node for node in self.inputs if given[node].shape[-1] > 1]
 
         def step(carried: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
-            known = given | dict(zip(varying, row, strict=True)) | dict(zip(self._carried, carried, strict=True))
+            known = (
+                given | dict(zip(varying, row, strict=True)) | dict(zip(self._carried, carried, strict=True))
+            )
 
             def value(variable: Variable) -> Array:
                 return over_rows(self._evaluators[variable](known, xp)[0], width, xp)
@@ -55,8 +59,12 @@ class Recurrence:
             return [value(variable) for variable in self._carried], [known[each] for each in self.variables]
 
         start = [xp.zeros((*variable.type.shape, width)) for variable in self._carried]
-        history = xp.scan(step, start, [xp.moveaxis(given[node][..., lanes.rows], -2, 0) for node in varying], ticks)
-        return [xp.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1)[..., lanes.places] for each in history]
+        history = xp.scan(
+            step, start, [xp.moveaxis(given[node][..., lanes.rows], -2, 0) for node in varying], ticks
+        )
+        return [
+            xp.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1)[..., lanes.places] for each in history
+        ]
 
 
 def _is_outside(node: Node) -> bool:
@@ -92,7 +100,9 @@ def resolve(story: Story, values: dict[Node, Array], count: int, compile: Compil
     }
     needs = nx.DiGraph()
     needs.add_nodes_from(definitions)
-    needs.add_edges_from((read, each) for each, node in definitions.items() for read in node.reads & definitions.keys())
+    needs.add_edges_from(
+        (read, each) for each, node in definitions.items() for read in node.reads & definitions.keys()
+    )
     stages = nx.condensation(needs)
     for stage in nx.topological_sort(stages):
         group = {each: node for each, node in definitions.items() if each in stages.nodes[stage]["members"]}
@@ -104,7 +114,9 @@ def resolve(story: Story, values: dict[Node, Array], count: int, compile: Compil
             values[variable] = np.roll(value, 1, axis=-1) if variable.role in _CARRIED else value
 
 
-def _loop(story: Story, recurrence: Recurrence, values: dict[Node, Array], compile: Compile | None) -> list[Array]:
+def _loop(
+    story: Story, recurrence: Recurrence, values: dict[Node, Array], compile: Compile | None
+) -> list[Array]:
     arrays = Evaluator(recurrence.inputs, values.__contains__)(values)
     opens = sequence_opens(story, recurrence.variables, values)
     lanes = lay_out(opens)

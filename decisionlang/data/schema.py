@@ -21,7 +21,10 @@ def feature_columns(feature: Feature, optional: bool = False) -> list[Wanted | N
         None
         if feature.excepted[entry]
         else Wanted(
-            label, spellings(variable.name, feature.pattern, list(zip(axes, entry, strict=True))), variable.span, optional
+            label,
+            spellings(variable.name, feature.pattern, list(zip(axes, entry, strict=True))),
+            variable.span,
+            optional,
         )
         for label, entry in entries
     ]
@@ -33,8 +36,12 @@ def decision_column(decision: Factor, optional: bool = False) -> Wanted:
 
 def read_feature(table: Table, feature: Feature, columns: list[str | None]) -> Array:
     shape = (len(feature.many), len(table)) if feature.many else (len(table),)
-    entries = [np.zeros(shape) if column is None else _read_entry(table, feature, column) for column in columns]
-    return (np.stack(entries) if len(entries) > 1 else entries[0]).reshape(*feature.variable.type.shape, len(table))
+    entries = [
+        np.zeros(shape) if column is None else _read_entry(table, feature, column) for column in columns
+    ]
+    return (np.stack(entries) if len(entries) > 1 else entries[0]).reshape(
+        *feature.variable.type.shape, len(table)
+    )
 
 
 def _read_entry(table: Table, feature: Feature, column: str) -> Array:

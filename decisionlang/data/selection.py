@@ -25,7 +25,9 @@ def holds(keep: Keep, table: Table, columns: Columns) -> Array:
     }
     verdict = over_rows(evaluate(keep.condition, values), len(table))
     if np.isnan(verdict).any():
-        raise Trail(values, table, columns).error(keep.condition, np.flatnonzero(np.isnan(verdict)), keep.span)
+        raise Trail(values, table, columns).error(
+            keep.condition, np.flatnonzero(np.isnan(verdict)), keep.span
+        )
     return verdict == 1
 
 
@@ -41,7 +43,9 @@ def kept_rows(keeps: Sequence[Keep], table: Table, columns: Columns) -> tuple[Ar
     return rows, notes
 
 
-def in_story_order(story: Story, table: Table, kept: Array, keys: list[str]) -> tuple[Array, Array, list[Diagnostic]]:
+def in_story_order(
+    story: Story, table: Table, kept: Array, keys: list[str]
+) -> tuple[Array, Array, list[Diagnostic]]:
     """The kept rows in order, where each level's groups open among them, and any warnings."""
     group, order = keys[: len(story.group or ())], keys[len(story.group or ()) :]
     level = story.outermost_carried

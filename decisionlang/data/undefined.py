@@ -49,7 +49,9 @@ class Trail:
             rows = np.array([row])
 
     def _row(self, root: Node, row: int, hidden: Mapping[Node, Array]) -> dict[Node, Array]:
-        known = {each: hidden[each] if each in hidden else at_rows(self.values[each], [row]) for each in root.reads}
+        known = {
+            each: hidden[each] if each in hidden else at_rows(self.values[each], [row]) for each in root.reads
+        }
         parts = list(descend([root]))
         return {node: value[..., 0] for node, value in zip(parts, Evaluator(parts)(known), strict=True)}
 
@@ -64,11 +66,15 @@ class Trail:
             column = columns[flat * len(columns) // cause.type.size] or cause.name
             place = self.table.places(rows[blank[rows]])
             hint = f"fill it in, or guard it, as in `0 if missing({cause.name}) else {cause.name}`"
-            return DataError.of(f"column `{column.strip()}` is blank where its value is needed ({place})", span, hint)
+            return DataError.of(
+                f"column `{column.strip()}` is blank where its value is needed ({place})", span, hint
+            )
         place = self.places(rows)
         if isinstance(cause, Variable):
             message = f"the decision `{cause.name}` is blank, but a memory needs its value ({place})"
-            return DataError.of(message, span, "a blank decision can be summed out for a `state`, but not for a `memory`")
+            return DataError.of(
+                message, span, "a blank decision can be summed out for a `state`, but not for a `memory`"
+            )
         operands = [float(_at(here[arg], arg, entry)) for arg in cause.args if set(arg.axes) <= set(entry)]
         problem, advice = _problem(cause, operands, span)
         return DataError.of(f"{problem} ({place})", span, advice)
@@ -98,7 +104,10 @@ def _origin(node: Node, here: dict[Node, Array], entry: Entry, span: Span) -> tu
 def _used(node: Node, here: dict[Node, Array], entry: Entry) -> list[tuple[Node, Entry]]:
     """The arguments, and their entries, that one entry of `node` depends on."""
     if node.op == "if":
-        return [(arg, entry) for arg in (node.args[0], node.args[1 if _at(here[node.args[0]], node.args[0], entry) else 2])]
+        return [
+            (arg, entry)
+            for arg in (node.args[0], node.args[1 if _at(here[node.args[0]], node.args[0], entry) else 2])
+        ]
     if node.op == "stack":
         return [(node.args[entry[node.axes[0]]], entry)]
     table = node.args[0] if node.args else node
@@ -108,7 +117,13 @@ def _used(node: Node, here: dict[Node, Array], entry: Entry) -> list[tuple[Node,
         options = [float(_at(here[arg], arg, entry)) for arg in node.args[1:]]
         if not all(option >= 0 for option in options):
             return [(arg, entry) for arg in node.args[1:]]
-        return [(table, entry | {table.axes[at]: int(option) for at, option in zip(node.detail, options, strict=True)})]
+        return [
+            (
+                table,
+                entry
+                | {table.axes[at]: int(option) for at, option in zip(node.detail, options, strict=True)},
+            )
+        ]
     return [(arg, entry) for arg in node.args]
 
 
@@ -116,10 +131,15 @@ def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str |
     text = f"`{span.text}`" if len(span.text) <= 60 else "this"
     if cause.op == "position":
         low, size = operands[1:]
-        message = f"{operands[0]:g} is not in `{cause.type.options}`, which runs from {low:g} to {low + size - 1:g}"
+        message = (
+            f"{operands[0]:g} is not in `{cause.type.options}`, which runs from {low:g} to {low + size - 1:g}"
+        )
         return message, "a number is never clamped: use `clip`, `min` or `round`, or widen the set"
     if cause.op == "probability":
-        return f"a probability of {operands[0]:g} is not between 0 and 1", "`sigmoid` turns any number into one"
+        return (
+            f"a probability of {operands[0]:g} is not between 0 and 1",
+            "`sigmoid` turns any number into one",
+        )
     if span.text.startswith("chance") and cause.span is None:
         return "the entries of `chance` are all zero, or one is negative or infinite", None
     if cause.op in ("constant", "pick", "numbered"):

@@ -38,7 +38,9 @@ def read_json(path: FilePath) -> Mapping[str, Any]:
         given = json.loads(read_text(path, DataError), object_pairs_hook=unique)
     except json.JSONDecodeError as fault:
         message = f"{path} is neither a saved fit nor JSON: {fault.msg.lower()} on line {fault.lineno}"
-        raise DataError.of(message, hint='weights are written as in {"slip": 0.1, "asc": {"car": 1}}') from None
+        raise DataError.of(
+            message, hint='weights are written as in {"slip": 0.1, "asc": {"car": 1}}'
+        ) from None
     except (RecursionError, ValueError):
         raise DataError.of(f"{path} is nested too deeply, or has too long a number") from None
     if not isinstance(given, dict):
@@ -77,7 +79,9 @@ def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> 
             position = find(str(key))
             if position is None or position < 0:
                 hint = did_you_mean(str(key), axes[0].options) or f"its options are {listed(axes[0].options)}"
-                raise DataError.of(f"`{key}`, given for `{label}`, is not an option of `{axes[0]}`", hint=hint)
+                raise DataError.of(
+                    f"`{key}`, given for `{label}`, is not an option of `{axes[0]}`", hint=hint
+                )
             _fill(table[position], axes[1:], entry, f"{label}[{key}]")
     else:
         wanted = f"a number for each option of `{axes[0]}`" if axes else "one finite number"
@@ -97,7 +101,9 @@ def _check_range(weight: Weight, table: Array) -> None:
         raise DataError.of(f"the spec fixes {listed(_names(weight, wrong))} at 0", weight.variable.span)
     if (wrong := given & ((table < low) | (table > high))).any():
         limits = f"{low[wrong][0]:g} to {high[wrong][0]:g}"
-        message = f"`{_names(weight, wrong)[0]}` is given as {table[wrong][0]:g}, but its prior runs from {limits}"
+        message = (
+            f"`{_names(weight, wrong)[0]}` is given as {table[wrong][0]:g}, but its prior runs from {limits}"
+        )
         raise DataError.of(message, weight.prior_span)
 
 

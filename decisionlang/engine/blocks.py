@@ -66,7 +66,9 @@ def _value_and_slopes(block: Callable[..., Any], parameters: list[Array], blocks
         sites, repeats = jax.tree.map(lambda each: each[at], (blocks.sites, blocks.repeats))
         return jax.tree.map(jnp.add, sums, block(parameters, sites, repeats))
 
-    return jax.lax.fori_loop(0, blocks.used, add, (jnp.zeros(()), [jnp.zeros_like(each) for each in parameters]))
+    return jax.lax.fori_loop(
+        0, blocks.used, add, (jnp.zeros(()), [jnp.zeros_like(each) for each in parameters])
+    )
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -77,4 +79,6 @@ def _summed(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) 
 @_summed.defjvp
 def _(block: Callable[..., Any], primals: tuple[list[Array], Blocks], tangents: Any) -> tuple[Array, Array]:
     value, slopes = _value_and_slopes(block, *primals)
-    return value, sum(((slope * each).sum() for slope, each in zip(slopes, tangents[0], strict=True)), jnp.zeros(()))
+    return value, sum(
+        ((slope * each).sum() for slope, each in zip(slopes, tangents[0], strict=True)), jnp.zeros(())
+    )

@@ -33,7 +33,8 @@ class Chain:
         self.arrays = trellis.layout
         self.units = np.where(dataset.counted, np.arange(len(dataset)), -1)
         self.fuse_matmul = any(
-            hop.form == "dense" and len(hop.sources) == 1 and min(hop.sizes) >= _WORTH_FUSING for hop in self.arrays.legs
+            hop.form == "dense" and len(hop.sources) == 1 and min(hop.sizes) >= _WORTH_FUSING
+            for hop in self.arrays.legs
         )
         self._programs: dict[tuple[Logarithmic, str], Callable[[Values], Any]] = {}
 
@@ -45,7 +46,9 @@ class Chain:
 
     def total(self, xp: Library, known: Values, layout: Layout) -> Array:
         flat = self.log_tables(xp, known, layout)
-        return forward.log_likelihood(replace(layout, sites=[]), [forward.log_weights(hop, flat) for hop in layout.legs])
+        return forward.log_likelihood(
+            replace(layout, sites=[]), [forward.log_weights(hop, flat) for hop in layout.legs]
+        )
 
     def _trace(self, ring: Logarithmic, task: str, xp: Library, known: Values, layout: Layout) -> Any:
         flat = self.log_tables(xp, known, layout)
@@ -92,11 +95,15 @@ class Chain:
     def answer(self, known: Values, best_path: bool = False) -> tuple[Array, dict[Probe, Array]]:
         """Each row's log likelihood, and each probe's log answer as [splits, entries, rows]."""
         places = self.trellis.lanes.places
-        totals, answers = self._run(BEST_PATH, "rows", known)[:2] if best_path else self._safely("rows", known)
+        totals, answers = (
+            self._run(BEST_PATH, "rows", known)[:2] if best_path else self._safely("rows", known)
+        )
         self.refuse(terms := totals.ravel()[places], known)
         asked = [probe for leg in self.plan.legs for probe in leg.probes]
         pairs = zip(asked, answers, strict=True)
-        return terms, {probe: np.moveaxis(each.reshape(-1, *probe.shape)[places], 0, -1) for probe, each in pairs}
+        return terms, {
+            probe: np.moveaxis(each.reshape(-1, *probe.shape)[places], 0, -1) for probe, each in pairs
+        }
 
     def refuse(self, terms: Array, known: Values) -> None:
         """Raises for the first row of a sequence that is impossible or undefined."""

@@ -49,7 +49,10 @@ class _Interval:
     def constrain(self, xp: Library, x: Array) -> tuple[Array, Array, Array]:
         if all(self.sides):
             up, down = _log_sigmoids(xp, x)
-            value, stretch = self.low + (self.high - self.low) * xp.exp(up), np.log(self.high - self.low) + up + down
+            value, stretch = (
+                self.low + (self.high - self.low) * xp.exp(up),
+                np.log(self.high - self.low) + up + down,
+            )
         elif any(self.sides):
             value, stretch = self.low + xp.exp(x) if self.sides[0] else self.high - xp.exp(x), x
         else:
@@ -65,7 +68,11 @@ class _Interval:
         low, high = self.low[:, 0], self.high[:, 0]
         if all(self.sides):
             return _logit((value - low) / (high - low))
-        return np.log(np.maximum(value - low if self.sides[0] else high - value, _EDGE)) if any(self.sides) else value
+        return (
+            np.log(np.maximum(value - low if self.sides[0] else high - value, _EDGE))
+            if any(self.sides)
+            else value
+        )
 
 
 class _Shares:
@@ -87,11 +94,17 @@ class _Shares:
         own = xp.concatenate([taken, xp.zeros((rows, 1, x.shape[-1]))], axis=1)
         log_shares = own + xp.sum(self._before[None, :, :, None] * left[:, None], (2,)) if count > 1 else own
         log_prior = self.constant + ((self.concentration - 1) * log_shares).sum(axis=(0, 1))
-        return (self.room * xp.exp(log_shares)).reshape(rows * count, -1), log_prior, log_shares.sum(axis=(0, 1))
+        return (
+            (self.room * xp.exp(log_shares)).reshape(rows * count, -1),
+            log_prior,
+            log_shares.sum(axis=(0, 1)),
+        )
 
     def unconstrain(self, table: Array) -> Array:
         given = table[self.entries].reshape(self.shape)
-        shares = np.where(np.isnan(given).all(axis=1, keepdims=True), self.concentration[..., 0], np.nan_to_num(given))
+        shares = np.where(
+            np.isnan(given).all(axis=1, keepdims=True), self.concentration[..., 0], np.nan_to_num(given)
+        )
         shares = np.maximum(shares, _EDGE)
         return _logit(shares / np.cumsum(shares[:, ::-1], axis=1)[:, ::-1])[:, :-1].ravel()
 
@@ -108,13 +121,20 @@ def _pieces(weight: Weight, pinned: Array) -> list[_Interval | _Shares]:
     free = np.isnan(pinned)
     if not weight.is_simplex:
         sides = sum(np.isfinite(bound).ravel() * bit for bit, bound in enumerate(weight.bounds, 1))
-        return [_Interval(weight, np.flatnonzero(free & (sides == each))) for each in np.unique(np.asarray(sides)[free])]
+        return [
+            _Interval(weight, np.flatnonzero(free & (sides == each)))
+            for each in np.unique(np.asarray(sides)[free])
+        ]
     free = free.reshape(-1, weight.variable.type.shape[-1])
     counts, room = free.sum(axis=1), 1 - np.nansum(pinned.reshape(free.shape), axis=1)
     if (wrong := (room < -_EDGE) | ((counts == 0) & (room > 1e-6))).any():
         raise unbalanced(weight, 1 - room[wrong][0])
     return [
-        _Shares(weight, np.flatnonzero(free & (counts == n)[:, None]).reshape(-1, n), np.maximum(room[counts == n], 0))
+        _Shares(
+            weight,
+            np.flatnonzero(free & (counts == n)[:, None]).reshape(-1, n),
+            np.maximum(room[counts == n], 0),
+        )
         for n in np.unique(counts[counts > 0])
     ]
 
@@ -129,7 +149,9 @@ class Coordinates:
         pieces = [(slot.weight, piece) for slot in self._slots for piece in slot.pieces]
         self.owners = [weight for weight, piece in pieces for _ in range(piece.size)]
         """The weight of each coordinate."""
-        self.bounded_sides = np.array([sum(piece.sides) for _, piece in pieces for _ in range(piece.size)], int)
+        self.bounded_sides = np.array(
+            [sum(piece.sides) for _, piece in pieces for _ in range(piece.size)], int
+        )
         self.dimension = len(self.owners)
 
     def fixed(self, weight: Weight) -> Array:
@@ -152,7 +174,11 @@ class Coordinates:
             for piece in slot.pieces:
                 value, prior, jacobian = piece.constrain(xp, position[start : start + piece.size])
                 parts.append(value)
-                start, log_prior, log_jacobian = start + piece.size, log_prior + prior, log_jacobian + jacobian
+                start, log_prior, log_jacobian = (
+                    start + piece.size,
+                    log_prior + prior,
+                    log_jacobian + jacobian,
+                )
             order = np.argsort(np.concatenate([held, *(piece.entries for piece in slot.pieces)]))
             table = parts[0] if len(parts) == 1 else xp.concatenate(parts)[order]
             weights[slot.weight.variable] = table.reshape(*slot.weight.excepted.shape, draws)
@@ -162,7 +188,9 @@ class Coordinates:
     def unconstrain(self, weights: Values | None = None) -> Array:
         """Whatever is not given starts from the middle of its prior."""
         parts = [
-            piece.unconstrain(weights[slot.weight.variable].ravel() if weights else np.full(len(slot.pinned), np.nan))
+            piece.unconstrain(
+                weights[slot.weight.variable].ravel() if weights else np.full(len(slot.pinned), np.nan)
+            )
             for slot in self._slots
             for piece in slot.pieces
         ]
@@ -171,7 +199,9 @@ class Coordinates:
     def scattered(self, centre: Array, count: int, rng: np.random.Generator) -> Array:
         """[count, dimension]: starts around `centre`, no wider than the prior."""
         spread = [
-            min(1.0, float(np.min(weight.parameters[-3]))) if weight.prior.keywords and not sides else 1.0 + sides / 4
+            min(1.0, float(np.min(weight.parameters[-3])))
+            if weight.prior.keywords and not sides
+            else 1.0 + sides / 4
             for weight, sides in zip(self.owners, self.bounded_sides, strict=True)
         ]
         return centre + rng.standard_normal((count, self.dimension)) * spread

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionlang.analysis.linear import LinearForm, linear_form
+from decisionlang.data.contradictions import at_chosen
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.merging import merge
 from decisionlang.data.weights import Values
@@ -26,16 +27,16 @@ _SAFE_EXPONENT = 600.0
 
 def direct(decision: Factor, dataset: Dataset) -> Direct:
     """The fastest form that fits the decision."""
-    when = dataset.per_row(decision.when)
-    if np.isnan(when).any():
-        raise faults.undefined(dataset, decision, np.flatnonzero(np.isnan(when)), dataset.values, {})
     rows = np.flatnonzero(dataset.taken(decision) & dataset.counted)
+    if (unsure := np.isnan(dataset.per_row(decision.when)[rows])).any():
+        raise faults.undefined(dataset, decision, rows[unsure], dataset.values, {})
     utility = decision.law.utility
     if utility and len(rows) and not decision.domain.many and not reads_weights(decision.domain.open):
         form, options = linear_form(utility), len(decision.domain.outcomes)
-        if form and 1 < options and len(form.columns) * options * len(rows) <= _MOST_COLUMN_ENTRIES:
+        if form and options > 1 and len(form.columns) * options * len(rows) <= _MOST_COLUMN_ENTRIES:
             columns, offset = _contrasts(form, decision, dataset, rows)
-            if np.isfinite(columns).all() and (offset < np.inf).all():
+            chosen_is_open = dataset.per_row(at_chosen(decision, decision.domain.open))[rows] == 1
+            if np.isfinite(columns).all() and (offset < np.inf).all() and chosen_is_open.all():
                 return Logit(decision, dataset, rows, form, Contrasts(columns, offset))
     return General(decision, dataset, rows)
 
@@ -65,9 +66,13 @@ class Direct:
     def checked_total(self, known: Values) -> float:
         terms, values = np.append(self.terms(known), 0.0), self.dataset.values | known
         if np.isnan(terms).any():
-            raise faults.undefined(self.dataset, self.decision, np.flatnonzero(np.isnan(terms)[self.units]), values, {})
+            raise faults.undefined(
+                self.dataset, self.decision, np.flatnonzero(np.isnan(terms)[self.units]), values, {}
+            )
         if np.isinf(terms).any():
-            raise faults.ruled_out(self.dataset, self.decision, np.flatnonzero(np.isinf(terms)[self.units]), values, False)
+            raise faults.ruled_out(
+                self.dataset, self.decision, np.flatnonzero(np.isinf(terms)[self.units]), values, False
+            )
         return float(terms[:-1] @ self.repeats)
 
 
@@ -97,7 +102,9 @@ class Contrasts(NamedTuple):
 class Logit(Direct):
     """A softmax whose utility is a sum of coefficient(weights) x column(data)."""
 
-    def __init__(self, decision: Factor, dataset: Dataset, rows: Array, form: LinearForm, found: Contrasts) -> None:
+    def __init__(
+        self, decision: Factor, dataset: Dataset, rows: Array, form: LinearForm, found: Contrasts
+    ) -> None:
         self.coefficients = form.coefficients
         self._evaluator = Evaluator(form.coefficients)
         examples, kinds = merge(found, len(rows))
@@ -111,6 +118,11 @@ class Logit(Direct):
         _, top, total = rival_odds(xp, parameters, sites)
         return -(top + xp.log(total))
 
+    def spread(self) -> Array:
+        """The columns' products, whose rank says which coefficients the data can tell apart."""
+        columns = self.sites.columns.reshape(len(self.coefficients), -1)
+        return columns @ columns.T
+
     def derivatives(self, coefficients: Array) -> tuple[Array, Array]:
         """The log likelihood's gradient by the coefficients, and minus its Hessian."""
         odds, _, total = rival_odds(NUMPY, list(coefficients), self.sites)
@@ -123,7 +135,9 @@ class Logit(Direct):
 
 def rival_odds(xp: Library, coefficients: list[Array], sites: Contrasts) -> tuple[Array, Array, Array]:
     """Each other option's odds against the chosen one over exp(top), top, and the odds of all options."""
-    contrast = sum((each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset)
+    contrast = sum(
+        (each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset
+    )
     # Where top is above 0, the chosen option's own term is far too small to matter.
     top = xp.stop_gradient(xp.maximum(xp.max(contrast, (0,)) - _SAFE_EXPONENT, 0.0))
     odds = xp.exp(contrast - top)

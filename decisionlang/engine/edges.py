@@ -41,7 +41,9 @@ class LogTable:
         return sites + (self._count - len(examples))
 
     def finish(self, offset: int) -> tuple[Sites, int]:
-        inputs = [np.concatenate(each, axis=-1) for each in zip(*(batch[0] for batch in self._batches), strict=True)]
+        inputs = [
+            np.concatenate(each, axis=-1) for each in zip(*(batch[0] for batch in self._batches), strict=True)
+        ]
         rows = np.concatenate([batch[1] for batch in self._batches])
         self._batches = []
         sites, self._final, count = self.staged.distinct(inputs, rows)
@@ -73,10 +75,15 @@ class Edges:
     def join(cls, batches: Sequence[Edges]) -> Edges:
         tables = dict.fromkeys(table for batch in batches for table in batch.entries)
         entries = {
-            table: np.concatenate([batch.entries.get(table, np.full(len(batch.codes), SURE, np.int32)) for batch in batches])
+            table: np.concatenate(
+                [batch.entries.get(table, np.full(len(batch.codes), SURE, np.int32)) for batch in batches]
+            )
             for table in tables
         }
-        ends = ([getattr(batch, name).astype(np.int32) for batch in batches] for name in ("codes", "sources", "targets"))
+        ends = (
+            [getattr(batch, name).astype(np.int32) for batch in batches]
+            for name in ("codes", "sources", "targets")
+        )
         codes, sources, targets = map(np.concatenate, ends)
         return cls(codes, sources, targets, entries)
 
@@ -96,7 +103,9 @@ class Surveyor:
         own_rows = any(table.staged.memories for table in self.tables.values())
         columns = [np.arange(len(dataset))] if own_rows else [dataset.values[leaf] for leaf in leaves]
         self.examples, self.kinds = merge([self.opens, *columns], len(dataset))
-        self.walker.stand_on({leaf: at_rows(dataset.values[leaf], self.examples) for leaf in leaves}, len(self.examples))
+        self.walker.stand_on(
+            {leaf: at_rows(dataset.values[leaf], self.examples) for leaf in leaves}, len(self.examples)
+        )
         self.count = 0
 
     def _needs(self, leg: Leg) -> list[Node]:
@@ -125,7 +134,9 @@ class Surveyor:
             if (outcomes != SURE).any():
                 table, drawn = self.tables[factor], np.flatnonzero(outcomes >= 0)
                 if len(drawn):
-                    outcomes[drawn] += table.add(self.walker, frontier.take(drawn), self.examples) * table.size
+                    outcomes[drawn] += (
+                        table.add(self.walker, frontier.take(drawn), self.examples) * table.size
+                    )
                 entries[table] = outcomes
             frontier = replace(frontier, values={each: frontier.values[each] for each in leg.live[at + 1]})
         self.count += len(origins)
@@ -135,17 +146,21 @@ class Surveyor:
             frontier = self.walker.carry_over(frontier, self.closing_from)
         return origins, frontier, entries
 
-    def ask(self, probe: Probe, frontier: Frontier, codes: Array, sources: Array, lanes: Array | int = 0) -> Edges:
+    def ask(
+        self, probe: Probe, frontier: Frontier, codes: Array, sources: Array, lanes: Array | int = 0
+    ) -> Edges:
         """Edges from each combination to the places of a probe's answer."""
         splits, width = probe.shape
-        base = (lanes * splits + (frontier.values[probe.via] if probe.via else 0)) * width + np.zeros(len(frontier), int)
+        base = (lanes * splits + (frontier.values[probe.via] if probe.via else 0)) * width + np.zeros(
+            len(frontier), int
+        )
         batches = []
         for node in probe.log_tables:
             table = self.tables[probe, node]
             allowed, sites = np.ones((1, table.size), bool), np.zeros(len(frontier), int)
             if not reads_weights(node):
                 (values,), _, sites = self.walker.at_sites([node], frontier)
-                allowed = values.reshape(table.size, -1).T != -np.inf
+                allowed = -np.inf != values.reshape(table.size, -1).T
             which, outcomes = spread_out(allowed, sites, self.plan.factors[-1])
             entries = table.add(self.walker, frontier, self.examples)[which] * table.size + outcomes
             batches.append(Edges(codes[which], sources[which], base[which] + outcomes, {table: entries}))

@@ -20,12 +20,16 @@ from decisionlang.graph.story import Factor
 from decisionlang.ops.types import Array
 
 
-def on_row(plan: Plan, dataset: Dataset, known: Values, rows: Array, frontier: Frontier | None) -> DecisionError:
+def on_row(
+    plan: Plan, dataset: Dataset, known: Values, rows: Array, frontier: Frontier | None
+) -> DecisionError:
     """For the first of `rows`, entered with these combinations, or with none at a sequence's start."""
     values, row = dataset.values | known, dataset.table.first(rows)
     walker = Walker(plan)
     walker.stand_on({variable: at_rows(value, [row]) for variable, value in values.items()}, 1)
-    frontier = walker.start(np.zeros(1, int)) if frontier is None else replace(frontier, rows=0 * frontier.rows)
+    frontier = (
+        walker.start(np.zeros(1, int)) if frontier is None else replace(frontier, rows=0 * frontier.rows)
+    )
     for leg in plan.legs:
         for factor, live in zip(leg.factors, leg.live[1:], strict=True):
             _, log_weights, grown = walker.weighed(factor, frontier)
@@ -51,28 +55,28 @@ def undefined(
     both = {**values, **hidden}
     if np.isnan(_here(dataset, factor.when, rows, both)).any():
         root = factor.when
-    elif factor.masks and not factor.domain.many and _is_shut(dataset, factor, rows, both):
+    elif _here(dataset, factor.domain.any_open, rows, both) == 0:
         return DataError(contradictions.all_masked(dataset, factor, rows, both))
     else:
         root = factor.log_table
     return contradictions.trail(dataset, values).error(root, rows, factor.span, hidden)
 
 
-def _is_shut(dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array]) -> bool:
-    return bool((_here(dataset, factor.domain.open, rows, values) == 0).all())
-
-
-def ruled_out(dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array], several: bool) -> DecisionError:
+def ruled_out(
+    dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array], several: bool
+) -> DecisionError:
     """`values` holds the hidden values too; `several` says that they are one combination among others."""
-    if factor.masks and not factor.domain.many and _is_shut(dataset, factor, rows, values):
+    if _here(dataset, factor.domain.any_open, rows, values) == 0:
         return DataError(contradictions.all_masked(dataset, factor, rows, values))
     if factor.kind != "decision":
-        return DataError.of(f"`{factor.name}` has no value that it could take ({dataset.places(rows)})", factor.span)
+        return DataError.of(
+            f"`{factor.name}` has no value that it could take ({dataset.places(rows)})", factor.span
+        )
     if (_here(dataset, factor.cell, rows, values) < 0).any():
         return DataError(contradictions.unreadable(dataset, factor, rows))
     if not several and _here(dataset, factor.when, rows, values) == 0:
         return DataError(contradictions.out_of_turn(dataset, factor, rows))
-    closed = contradictions.chosen_is_closed(factor, nodes.apply("not", factor.domain.open))
+    closed = contradictions.at_chosen(factor, nodes.apply("not", factor.domain.open))
     if not several and _here(dataset, closed, rows, values) == 1:
         return DataError(contradictions.masked(dataset, factor, rows, values))
     return contradictions.impossible(dataset, factor, rows, several)

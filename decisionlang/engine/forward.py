@@ -53,7 +53,9 @@ class Pass:
         return (belief, totals.ravel()), cuts
 
     def _operators(self, tick: _Tick) -> list[Array]:
-        return [_for_lanes(operator, codes) for operator, codes in zip(self.operators, tick.codes, strict=True)]
+        return [
+            _for_lanes(operator, codes) for operator, codes in zip(self.operators, tick.codes, strict=True)
+        ]
 
     def _answers(self, cuts: list[Array], tick: _Tick) -> list[Array]:
         return [
@@ -78,7 +80,9 @@ class Pass:
         def step(carried: Any, inputs: tuple[Array, _Tick]) -> tuple[Any, None]:
             (later, slopes), (belief, tick) = carried, inputs
             run = functools.partial(self._step, nudges=None, tick=tick)
-            earlier, parts = jax.vjp(run, belief, self._operators(tick), has_aux=True)[1]((later, tick.counted * 1.0))
+            earlier, parts = jax.vjp(run, belief, self._operators(tick), has_aux=True)[1](
+                (later, tick.counted * 1.0)
+            )
             slopes = [
                 slope + part if len(slope) == 1 else slope.at[codes].add(part, mode="promise_in_bounds")
                 for slope, part, codes in zip(slopes, parts, tick.codes, strict=True)
@@ -98,8 +102,12 @@ class Pass:
             def run(belief: Array, nudges: list[Array]) -> Any:
                 return self._step(belief, self._operators(tick), nudges, tick)
 
-            earlier, shares = jax.vjp(run, belief, nudges, has_aux=True)[1]((later, jnp.ones(tick.counted.shape)))
-            return earlier, self._answers([self.ring.lift(jnp.log(jnp.maximum(each, 0))) for each in shares], tick)
+            earlier, shares = jax.vjp(run, belief, nudges, has_aux=True)[1](
+                (later, jnp.ones(tick.counted.shape))
+            )
+            return earlier, self._answers(
+                [self.ring.lift(jnp.log(jnp.maximum(each, 0))) for each in shares], tick
+            )
 
         return jax.lax.scan(step, jnp.zeros_like(beliefs[0]), (beliefs, self.ticks), reverse=True)[1]
 

@@ -40,12 +40,16 @@ class Frontier:
         return Frontier(self.rows[entries], {each: column[entries] for each, column in self.values.items()})
 
     def columns(self, variables: Sequence[Variable]) -> Array:
-        return np.array([self.values[each] for each in variables], np.int32).reshape(len(variables), len(self))
+        return np.array([self.values[each] for each in variables], np.int32).reshape(
+            len(variables), len(self)
+        )
 
     def merged(self, variables: Sequence[Variable]) -> tuple[Frontier, Array]:
         """The distinct combinations of these variables on one row, and which each entry became."""
         examples, targets = merge(self.columns(variables), len(self))
-        return Frontier(self.rows[examples], {each: self.values[each][examples] for each in variables}), targets
+        return Frontier(
+            self.rows[examples], {each: self.values[each][examples] for each in variables}
+        ), targets
 
 
 class Branches(NamedTuple):
@@ -60,7 +64,9 @@ class Branches(NamedTuple):
 class Walker:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._evaluator = functools.cache(lambda outputs: Evaluator(outputs, lambda node: not node.reads & plan.hidden))
+        self._evaluator = functools.cache(
+            lambda outputs: Evaluator(outputs, lambda node: not node.reads & plan.hidden)
+        )
         self._whole = functools.cache(lambda node: Evaluator([node]))
         self.stand_on({}, 0)
 
@@ -80,10 +86,16 @@ class Walker:
             self._data[outputs] = dict(zip(inputs, arrays, strict=True)), merge(arrays, self._count).kinds
         return self._data[outputs]
 
-    def at_sites(self, outputs: Sequence[Node], frontier: Frontier, *also: Array) -> tuple[list[Array], Array, Array]:
+    def at_sites(
+        self, outputs: Sequence[Node], frontier: Frontier, *also: Array
+    ) -> tuple[list[Array], Array, Array]:
         """The nodes' values on one example of each distinct input, the examples, and each entry's own."""
         evaluator, (data, kinds) = self._evaluator(tuple(outputs)), self._on_rows(tuple(outputs))
-        hidden = {node: frontier.values[node] for node in evaluator.inputs if isinstance(node, Variable) and node not in data}
+        hidden = {
+            node: frontier.values[node]
+            for node in evaluator.inputs
+            if isinstance(node, Variable) and node not in data
+        }
         examples, sites = merge([kinds[frontier.rows], *hidden.values(), *also], len(frontier))
         known = {node: at_rows(value, frontier.rows[examples]) for node, value in data.items()}
         known |= {node: column[examples].astype(float) for node, column in hidden.items()}
@@ -99,12 +111,18 @@ class Walker:
 
     def start(self, rows: Array) -> Frontier:
         """Before a sequence's first row."""
-        return Frontier(rows, {carry.variable: np.full(len(rows), _unset(carry), np.int32) for carry in self.plan.carries})
+        return Frontier(
+            rows, {carry.variable: np.full(len(rows), _unset(carry), np.int32) for carry in self.plan.carries}
+        )
 
     def carry_nodes(self, closing_from: int) -> list[Node]:
         """What each carried variable becomes. A state whose group ends is dropped, so that its values merge."""
         return [
-            nodes.choose(self.plan.story.closes[carry.level], nodes.constant(NO_OPTION, carry.source.type), carry.source)
+            nodes.choose(
+                self.plan.story.closes[carry.level],
+                nodes.constant(NO_OPTION, carry.source.type),
+                carry.source,
+            )
             if carry.variable.role is Role.STATE and carry.level >= closing_from
             else carry.source
             for carry in self.plan.carries
@@ -112,15 +130,21 @@ class Walker:
 
     def carry_over(self, frontier: Frontier, closing_from: int) -> Frontier:
         pairs = zip(self.plan.carries, self.carry_nodes(closing_from), strict=True)
-        values = {carry.variable: np.nan_to_num(self.at(node, frontier)).astype(np.int32) for carry, node in pairs}
+        values = {
+            carry.variable: np.nan_to_num(self.at(node, frontier)).astype(np.int32) for carry, node in pairs
+        }
         return Frontier(frontier.rows, values)
 
     def needs(self, factor: Factor) -> list[Node]:
         """The nodes that decide how a factor can go, whatever the weights."""
-        needed = [factor.when, *([factor.cell] if factor.kind == "decision" else [])]
+        needed = [factor.when, *([factor.cell, factor.domain.any_open] if factor.kind == "decision" else [])]
         if factor.domain.many:
             return needed
-        return [*needed, factor.law.possible, *([factor.law.certain] if factor.law.certain and is_certain(factor) else [])]
+        return [
+            *needed,
+            factor.law.possible,
+            *([factor.law.certain] if factor.law.certain and is_certain(factor) else []),
+        ]
 
     def branch(self, factor: Factor, frontier: Frontier) -> Branches:
         when = self.at(factor.when, frontier)
@@ -133,14 +157,22 @@ class Walker:
             # A state is unset on its group's first row, and on no other.
             unset = self.at(factor.otherwise, frontier) == NO_OPTION
             idle, active = idle & ~unset, active & unset
+        if factor.kind == "decision" and not self.plan.hidden.intersection(factor.variables):
+            # Nothing reads it, so a blank cell sums to 1 whatever its probabilities are.
+            unseen = np.isnan(cell[0]) & ((when != 1) | (self.at(factor.domain.any_open, frontier) != 0))
+            idle, active = idle | unseen, active & ~unseen
         go = self._many if factor.domain.many else self._one
         parents, outcomes, drawn = go(factor, frontier, np.flatnonzero(active), cell, np.isnan(when))
         stays = np.flatnonzero(idle)
         kept = self.at(factor.otherwise, frontier)[stays] if len(stays) else stays
-        outcomes = np.concatenate([np.where(np.isnan(when[parents]), UNDEFINED, outcomes), np.full(len(stays), SURE)])
+        outcomes = np.concatenate(
+            [np.where(np.isnan(when[parents]), UNDEFINED, outcomes), np.full(len(stays), SURE)]
+        )
         parents = np.concatenate([parents, stays])
         grown = frontier.take(parents)
-        grown.values.update({each: np.concatenate([new, kept]).astype(np.int32) for each, new in drawn.items()})
+        grown.values.update(
+            {each: np.concatenate([new, kept]).astype(np.int32) for each, new in drawn.items()}
+        )
         return Branches(parents, outcomes, grown)
 
     def weighed(self, factor: Factor, frontier: Frontier) -> tuple[Array, Array, Frontier]:
@@ -150,7 +182,9 @@ class Walker:
         """
         parents, outcomes, grown = self.branch(factor, frontier)
         table = self.by_draw(factor.log_table, grown)
-        picked = table.reshape(factor.log_table.type.size, *table.shape[-2:])[np.maximum(outcomes, 0), :, np.arange(len(grown))].T
+        picked = table.reshape(factor.log_table.type.size, *table.shape[-2:])[
+            np.maximum(outcomes, 0), :, np.arange(len(grown))
+        ].T
         log_weights = np.where(outcomes == SURE, 0.0, np.where(outcomes == UNDEFINED, np.nan, picked))
         alive = (log_weights != -np.inf).any(axis=0)
         return parents[alive], log_weights[:, alive], grown.take(alive)
@@ -162,7 +196,8 @@ class Walker:
         known = {each: self._values[each] for each in node.reads - self.plan.hidden}
         draws = max((value.shape[-1] for value in known.values()), default=1)
         spread: dict[Node, Array] = {
-            each: value if value.shape[-1] == 1 else np.repeat(value, len(sites), axis=-1) for each, value in known.items()
+            each: value if value.shape[-1] == 1 else np.repeat(value, len(sites), axis=-1)
+            for each, value in known.items()
         }
         spread |= {each: np.tile(sites.values[each].astype(float), draws) for each in hidden}
         value = over_rows(self._whole(node)(spread)[0], draws * len(sites))
@@ -180,7 +215,9 @@ class Walker:
             value = certain[sure]
         parents = options = active[:0]
         if len(active):
-            (possible,), _, sites = self.at_sites([factor.law.possible], frontier.take(active), cell[0, active], unsure[active])
+            (possible,), _, sites = self.at_sites(
+                [factor.law.possible], frontier.take(active), cell[0, active], unsure[active]
+            )
             allowed = (possible != 0).T.copy()
             allowed[sites[unsure[active]]] = True
             seen = np.empty(len(allowed))
@@ -189,7 +226,9 @@ class Walker:
             which, options = spread_out(allowed, sites, factor)
             parents = active[which]
         outcomes = np.concatenate([options, np.full(len(sure), SURE)])
-        drawn = {each: np.concatenate([options, value]) for each in factor.variables if each in self.plan.hidden}
+        drawn = {
+            each: np.concatenate([options, value]) for each in factor.variables if each in self.plan.hidden
+        }
         return np.concatenate([parents, sure]), outcomes, drawn
 
     def _many(

@@ -77,7 +77,9 @@ class JaxLibrary(Library):
 
     def select(self, choices: Array, position: Array) -> Array:
         if len(choices) > _UNROLLED:
-            return jnp.take_along_axis(choices, position.astype(np.int32)[None], axis=0, mode="promise_in_bounds")[0]
+            return jnp.take_along_axis(
+                choices, position.astype(np.int32)[None], axis=0, mode="promise_in_bounds"
+            )[0]
         picked = choices[0] + jnp.zeros_like(position)
         for at in range(1, len(choices)):
             picked = jnp.where(position == at, choices[at], picked)
@@ -86,7 +88,9 @@ class JaxLibrary(Library):
     def segment_sum(self, table: Array, segments: Array, count: int) -> Array:
         return jax.ops.segment_sum(table.T, segments, count, indices_are_sorted=True).T
 
-    def scan(self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int) -> list[Array]:
+    def scan(
+        self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int
+    ) -> list[Array]:
         return jax.lax.scan(step, carried, inputs, length=length)[1]
 
     def smoothly(self, function: Callable[..., Array], *arguments: Array) -> Array:

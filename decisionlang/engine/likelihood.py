@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from decisionlang.analysis.plan import Plan
+from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.direct import Direct, Logit, direct
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
 
 
 class Likelihood:
-    def __init__(self, graph: FactorGraph, dataset: Dataset) -> None:
+    def __init__(self, graph: FactorGraph, dataset: Dataset, probes: Sequence[Probe] = ()) -> None:
         self.graph, self.dataset = graph, dataset
-        self.plan = Plan(graph, dataset.unobserved)
+        self.plan = Plan(graph, dataset.unobserved, probes)
         self.learning = Learning(dataset)
         self.with_memories = self.learning.on_numpy()
-        self.directs = [direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors]
+        self.directs = [
+            direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors
+        ]
         self.chain: Chain | None = None
         self.hidden: Chain | Mixture | None = None
         if self.plan.factors:

@@ -30,13 +30,17 @@ class Recentring:
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
         self.weights = _ridged(likelihood, coordinates)
-        self._places = [coordinates.owners.index(weight) for weight in self.weights]
+        self.places = [coordinates.owners.index(weight) for weight in self.weights]
         self._moved = moved = frozenset(weight.variable for weight in self.weights)
-        self._parts = [part for part in likelihood.logits if any(each.reads & moved for each in part.coefficients)]
+        self._parts = [
+            part for part in likelihood.logits if any(each.reads & moved for each in part.coefficients)
+        ]
         self._evaluators = [Evaluator(part.coefficients) for part in self._parts]
         self.arrays = [_quadratic(part) for part in self._parts]
 
-    def apply(self, position: Array, arrays: list[tuple[Array, Array]], xp: Library = NUMPY) -> tuple[Array, Array]:
+    def apply(
+        self, position: Array, arrays: list[tuple[Array, Array]], xp: Library = NUMPY
+    ) -> tuple[Array, Array]:
         """The ordinary coordinates of `position` ([dimension, draws]), and the map's log Jacobian."""
         if not self.weights:
             return position, 0.0
@@ -49,16 +53,20 @@ class Recentring:
         values: dict[int, Array] = {}
         for i in reversed(range(size)):
             rest = sum(root[j][i] * values[j] for j in range(i + 1, size))
-            values[i] = (forward[i] + position[self._places[i]] - rest) / root[i][i]
-        for i, place in enumerate(self._places):
+            values[i] = (forward[i] + position[self.places[i]] - rest) / root[i][i]
+        for i, place in enumerate(self.places):
             position = xp.where(np.arange(len(position))[:, None] == place, values[i], position)
         return position, -xp.log(math.prod(root[i][i] for i in range(size)))
 
-    def _conditional(self, xp: Library, weights: Values, arrays: list[tuple[Array, Array]]) -> tuple[list[list[Array]], list[Array]]:
+    def _conditional(
+        self, xp: Library, weights: Values, arrays: list[tuple[Array, Array]]
+    ) -> tuple[list[list[Array]], list[Array]]:
         """The thresholds' precision matrix, and that times their mean."""
         size = len(self.weights)
         priors = [(float(weight.parameters[0]), float(weight.parameters[1])) for weight in self.weights]
-        precision: list[list[Array]] = [[(i == j) / priors[i][1] ** 2 for j in range(size)] for i in range(size)]
+        precision: list[list[Array]] = [
+            [(i == j) / priors[i][1] ** 2 for j in range(size)] for i in range(size)
+        ]
         pull: list[Array] = [mean / sd**2 for mean, sd in priors]
         for part, evaluator, (curvature, peak) in zip(self._parts, self._evaluators, arrays, strict=True):
 
@@ -69,12 +77,17 @@ class Recentring:
             base = at(-1)
             moving = [k for k, each in enumerate(part.coefficients) if each.reads & self._moved]
             slopes = [[unit[k] - base[k] for k in moving] for unit in map(at, range(size))]
-            wanted = [sum(curvature[k, other] * (peak[other] - each) for other, each in enumerate(base)) for k in moving]
+            wanted = [
+                sum(curvature[k, other] * (peak[other] - each) for other, each in enumerate(base))
+                for k in moving
+            ]
             for i in range(size):
                 pull[i] = pull[i] + sum(slope * each for slope, each in zip(slopes[i], wanted, strict=True))
                 for j in range(i + 1):
                     pairs = ((a, b) for a in range(len(moving)) for b in range(len(moving)))
-                    precision[i][j] = precision[i][j] + sum(slopes[i][a] * curvature[moving[a], moving[b]] * slopes[j][b] for a, b in pairs)
+                    precision[i][j] = precision[i][j] + sum(
+                        slopes[i][a] * curvature[moving[a], moving[b]] * slopes[j][b] for a, b in pairs
+                    )
         return precision, pull
 
 
@@ -96,14 +109,18 @@ def _ridged(likelihood: Likelihood, coordinates: Coordinates) -> list[Weight]:
     free = frozenset(weight.variable for weight in coordinates.owners)
     curved = frozenset().union(*(each.reads for each in coefficients if not is_affine(each, free)))
     chosen: list[Weight] = []
-    for weight, sides in sorted(zip(coordinates.owners, coordinates.bounded_sides, strict=True), key=lambda pair: pair[0].kind):
+    for weight, sides in sorted(
+        zip(coordinates.owners, coordinates.bounded_sides, strict=True), key=lambda pair: pair[0].kind
+    ):
         variable = weight.variable
         if (
             weight.prior_name == "normal"
             and not (sides or variable.axes)
             and variable in curved
             and set(graph.readers(variable)) <= {part.decision for part in logits}
-            and all(is_affine(each, frozenset([variable, *(w.variable for w in chosen)])) for each in coefficients)
+            and all(
+                is_affine(each, frozenset([variable, *(w.variable for w in chosen)])) for each in coefficients
+            )
         ):
             chosen.append(weight)
     return chosen if len(chosen) <= _MOST_WEIGHTS else []

@@ -23,13 +23,17 @@ def _gathered(values: Array, places: Array) -> Array:
 
 
 def _sums(values: Array, targets: Array, size: int) -> Array:
-    totals = jnp.zeros(len(values) * size).at[_spots(targets, size)].add(values.ravel(), mode="promise_in_bounds")
+    totals = (
+        jnp.zeros(len(values) * size).at[_spots(targets, size)].add(values.ravel(), mode="promise_in_bounds")
+    )
     return totals.reshape(len(values), size)
 
 
 def _tops(values: Array, targets: Array, size: int) -> Array:
     tops = jnp.full(len(values) * size, -jnp.inf).at[_spots(targets, size)]
-    return tops.max(jax.lax.stop_gradient(values).ravel(), mode="promise_in_bounds").reshape(len(values), size)
+    return tops.max(jax.lax.stop_gradient(values).ravel(), mode="promise_in_bounds").reshape(
+        len(values), size
+    )
 
 
 class Logarithmic:
@@ -89,7 +93,9 @@ class Scaled(Logarithmic):
         if hop.form != "dense":
             return jnp.exp(log_weights)
         before, after = hop.sizes
-        return _sums(jnp.exp(log_weights), hop.sources * after + hop.targets, before * after).reshape(-1, before, after)
+        return _sums(jnp.exp(log_weights), hop.sources * after + hop.targets, before * after).reshape(
+            -1, before, after
+        )
 
     def lift(self, log_value: Array) -> Array:
         return jnp.exp(log_value)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import Lanes, lay_out
 from decisionlang.data.merging import merge
@@ -28,14 +27,18 @@ class Sites(NamedTuple):
     """Each site's row, where the expression reads a memory that depends on weights."""
 
     def take(self, sites: Array) -> Sites:
-        return Sites([each[..., sites] for each in self.inputs], None if self.rows is None else self.rows[sites])
+        return Sites(
+            [each[..., sites] for each in self.inputs], None if self.rows is None else self.rows[sites]
+        )
 
 
 class Staged:
     def __init__(self, outputs: Sequence[Node]) -> None:
         self._evaluator = Evaluator(outputs, lambda node: not reads_weights(node))
         self.data = [node for node in self._evaluator.inputs if not reads_weights(node)]
-        self.memories = [node for node in self._evaluator.inputs if isinstance(node, Variable) and node.learned]
+        self.memories = [
+            node for node in self._evaluator.inputs if isinstance(node, Variable) and node.learned
+        ]
 
     def distinct(self, inputs: Sequence[Array], rows: Array) -> tuple[Sites, Array, int]:
         """The distinct sites among these, the one that stands for each, and their number."""
@@ -77,7 +80,9 @@ class Learning:
         from decisionlang.engine.programs import on_weights
 
         memories = self._recurrence.variables
-        run = on_weights(lambda xp, weights, arrays: [self.add(xp, weights, arrays)[m] for m in memories], self.arrays)
+        run = on_weights(
+            lambda xp, weights, arrays: [self.add(xp, weights, arrays)[m] for m in memories], self.arrays
+        )
         return lambda weights: weights | dict(zip(memories, run(weights), strict=True))
 
 

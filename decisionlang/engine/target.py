@@ -65,7 +65,9 @@ class LogDensity:
 class Target:
     """For your own sampler or optimiser. Positions are flat, unconstrained vectors."""
 
-    def __init__(self, likelihood: Likelihood, coordinates: Coordinates, resolve: Callable[[Any], Values]) -> None:
+    def __init__(
+        self, likelihood: Likelihood, coordinates: Coordinates, resolve: Callable[[Any], Values]
+    ) -> None:
         self._likelihood, self._coordinates, self._resolve = likelihood, coordinates, resolve
         self.initial_position = coordinates.unconstrain()
 
@@ -78,9 +80,13 @@ class Target:
         traced = isinstance(position, jax.core.Tracer)
         position = position if traced else np.asarray(position, float)
         flat = position.reshape(int(np.prod(position.shape[:-1])), position.shape[-1]).T
-        weights = (self._coordinates.constrain(flat, JAX) if traced else self._coordinates.constrain(flat)).weights
+        weights = (
+            self._coordinates.constrain(flat, JAX) if traced else self._coordinates.constrain(flat)
+        ).weights
         return {
-            weight.name: weights[weight.variable].reshape(weight.excepted.size, -1).T.reshape(position.shape[:-1] + weight.excepted.shape)
+            weight.name: weights[weight.variable]
+            .reshape(weight.excepted.size, -1)
+            .T.reshape(position.shape[:-1] + weight.excepted.shape)
             for weight in self._likelihood.graph.story.weights
         }
 
@@ -110,6 +116,8 @@ class Target:
         def logdensity_fn(position: Array) -> Array:
             if isinstance(position, jax.Array):
                 return smooth(position)
-            return np.asarray(evaluate(np.asarray(position, np.result_type(np.asarray(position), np.float32)))[0])[()]
+            return np.asarray(
+                evaluate(np.asarray(position, np.result_type(np.asarray(position), np.float32)))[0]
+            )[()]
 
         return logdensity_fn

@@ -82,7 +82,11 @@ class _Numbering:
     def pairs(self, codes: Array, examples: Array, start: int = 0) -> tuple[Frontier, Array, Array]:
         """Each combination from `start` on, with each code."""
         code, number = np.repeat(codes, len(self) - start), np.tile(np.arange(start, len(self)), len(codes))
-        return Frontier(examples[code], dict(zip(self.variables, self.columns[:, number], strict=True))), code, number
+        return (
+            Frontier(examples[code], dict(zip(self.variables, self.columns[:, number], strict=True))),
+            code,
+            number,
+        )
 
 
 class Trellis:
@@ -108,7 +112,9 @@ class Trellis:
 
         def walk(at: int, frontier: Frontier, code: Array, sources: Array) -> None:
             origins, ends, entries = surveyor.walk(legs[at], frontier)
-            found[at].append(Edges(code[origins], sources[origins], cuts[(at + 1) % len(legs)].numbers(ends), entries))
+            found[at].append(
+                Edges(code[origins], sources[origins], cuts[(at + 1) % len(legs)].numbers(ends), entries)
+            )
 
         first = np.flatnonzero(is_first)
         walk(0, surveyor.walker.start(codes[0][0][first]), first, np.full(len(first), -1))
@@ -116,11 +122,18 @@ class Trellis:
         for step in range(1, longest * len(legs)):
             at = step % len(legs)
             cut, examples = cuts[at], codes[at][0]
-            if len(cut) > limits.JOINT_STATES or (len(cut) > _SHARED_STATES and len(cut) * len(examples) > _SHARED_PAIRS):
+            if len(cut) > limits.JOINT_STATES or (
+                len(cut) > _SHARED_STATES and len(cut) * len(examples) > _SHARED_PAIRS
+            ):
                 return False
             start, cut.walked = cut.walked, len(cut)
             if start < len(cut):
-                walk(at, *cut.pairs(np.flatnonzero(~is_first) if at == 0 else np.arange(len(examples)), examples, start))
+                walk(
+                    at,
+                    *cut.pairs(
+                        np.flatnonzero(~is_first) if at == 0 else np.arange(len(examples)), examples, start
+                    ),
+                )
             elif all(each.walked == len(each) for each in cuts):
                 break
         self.reachable = max(map(len, cuts))
@@ -128,7 +141,9 @@ class Trellis:
         self._assemble_shared(surveyor, cuts, [kinds for _, kinds in codes], found)
         return True
 
-    def _assemble_shared(self, surveyor: Surveyor, cuts: list[_Numbering], codes: list[Array], found: list[list[Edges]]) -> None:
+    def _assemble_shared(
+        self, surveyor: Surveyor, cuts: list[_Numbering], codes: list[Array], found: list[list[Edges]]
+    ) -> None:
         kinds, ranks = surveyor.kinds[self.lanes.rows], [np.append(cut.ranks(), 0) for cut in cuts]
         legs, probes = [], []
         for at, leg in enumerate(self.plan.legs):
@@ -138,7 +153,14 @@ class Trellis:
             # All combinations weigh 1 where a sequence begins, so any may be the source. This one keeps
             # a leg diagonal where it only draws the first states.
             sources = np.where(edges.sources < 0, np.minimum(targets, size - 1), ranks[at][edges.sources])
-            legs.append((replace(edges, sources=sources, targets=targets), codes[at][kinds], size, max(len(cuts[following]), 1)))
+            legs.append(
+                (
+                    replace(edges, sources=sources, targets=targets),
+                    codes[at][kinds],
+                    size,
+                    max(len(cuts[following]), 1),
+                )
+            )
             asked = []
             for probe in leg.probes:
                 examples, probe_codes = surveyor.codes(probe)
@@ -146,7 +168,9 @@ class Trellis:
                 edges = surveyor.ask(probe, frontier, code, ranks[following][number])
                 asked.append((edges, probe_codes[kinds], legs[-1][3], _width(probe)))
             probes.append(asked)
-        self._entering = [cuts[0].pairs(np.zeros(1, int), np.zeros(1, int))[0].take(np.argsort(ranks[0][:-1]))]
+        self._entering = [
+            cuts[0].pairs(np.zeros(1, int), np.zeros(1, int))[0].take(np.argsort(ranks[0][:-1]))
+        ]
         self._assemble(surveyor, legs, probes, surveyor.opens[self.lanes.rows][..., None], None)
 
     def _unroll(self, surveyor: Surveyor) -> None:
@@ -163,24 +187,38 @@ class Trellis:
             going = np.flatnonzero((used[tick] & ~surveyor.opens[rows])[lane])
             beginning = np.flatnonzero(used[tick] & surveyor.opens[rows])
             start = walker.start(beginning)
-            values = {each: np.concatenate([column[going], start.values[each]]) for each, column in frontier.values.items()}
-            lane, sources = np.concatenate([lane[going], beginning]), np.concatenate([going + 1, 0 * beginning])
+            values = {
+                each: np.concatenate([column[going], start.values[each]])
+                for each, column in frontier.values.items()
+            }
+            lane, sources = (
+                np.concatenate([lane[going], beginning]),
+                np.concatenate([going + 1, 0 * beginning]),
+            )
             frontier = Frontier(surveyor.kinds[rows][lane], values)
             for at, leg in enumerate(plan.legs):
                 origins, ends, entries = surveyor.walk(leg, frontier)
                 examples, targets = merge([lane[origins], *ends.values.values()], len(ends))
                 found[leg].append(Edges(np.full(len(ends), tick), sources[origins], targets + 1, entries))
-                frontier, lane, sources = ends.take(examples), lane[origins][examples], np.arange(len(examples)) + 1
+                frontier, lane, sources = (
+                    ends.take(examples),
+                    lane[origins][examples],
+                    np.arange(len(examples)) + 1,
+                )
                 sizes[at] = max(sizes[at], len(frontier) + 1)
                 self.reachable = max(self.reachable, int(np.bincount(lane, minlength=1).max()))
                 if self.reachable > limits.JOINT_STATES:
                     raise too_many_states(leg.factors[-1] if leg.factors else plan.factors[-1])
                 for probe in leg.probes:
-                    found[probe].append(surveyor.ask(probe, frontier, np.full(len(lane), tick), sources, lane))
+                    found[probe].append(
+                        surveyor.ask(probe, frontier, np.full(len(lane), tick), sources, lane)
+                    )
             owners.append(lane)
         sizes = [rounded_up(size) for size in sizes]
         codes = np.arange(ticks, dtype=np.int32)[:, None]
-        legs = [(Edges.join(found.pop(leg)), codes, sizes[at - 1], sizes[at]) for at, leg in enumerate(plan.legs)]
+        legs = [
+            (Edges.join(found.pop(leg)), codes, sizes[at - 1], sizes[at]) for at, leg in enumerate(plan.legs)
+        ]
         probes = [
             [(Edges.join(found.pop(probe)), codes, sizes[at], width * _width(probe)) for probe in leg.probes]
             for at, leg in enumerate(plan.legs)
@@ -190,7 +228,12 @@ class Trellis:
         self._assemble(surveyor, legs, probes, fresh, padded[:, None])
 
     def _assemble(
-        self, surveyor: Surveyor, legs: list[_Part], probes: list[list[_Part]], fresh: Array, owners: Array | None
+        self,
+        surveyor: Surveyor,
+        legs: list[_Part],
+        probes: list[list[_Part]],
+        fresh: Array,
+        owners: Array | None,
     ) -> None:
         offset, sites, widths = len(CONSTANTS), [], []
         for table in surveyor.tables.values():
@@ -220,7 +263,11 @@ def _hop(edges: Edges, codes: Array, before: int, after: int, is_shared: bool) -
     count = int(max(codes.max(), edges.codes.max(initial=0))) + 1
     lengths = np.bincount(edges.codes, minlength=count)
     longest = int(lengths.max())
-    pairs = merge([edges.codes, edges.sources], len(edges.codes)).examples if is_shared and before == after else ()
+    pairs = (
+        merge([edges.codes, edges.sources], len(edges.codes)).examples
+        if is_shared and before == after
+        else ()
+    )
     if len(pairs) == len(edges.codes) and before == after and (edges.sources == edges.targets).all():
         form, width, slots = "diagonal", before, edges.sources
     else:
@@ -239,4 +286,11 @@ def _hop(edges: Edges, codes: Array, before: int, after: int, is_shared: bool) -
 
     entries = [table.places(each) for table, each in edges.entries.items()] or [0 * edges.codes]
     tables = [padded(each, PADDING if at == 0 else 0) for at, each in enumerate(entries)]
-    return Hop(codes.astype(np.int32), padded(edges.sources, 0), padded(edges.targets, 0), tables, form, (before, after))
+    return Hop(
+        codes.astype(np.int32),
+        padded(edges.sources, 0),
+        padded(edges.targets, 0),
+        tables,
+        form,
+        (before, after),
+    )

@@ -45,7 +45,11 @@ def as_option(node: Node, options: OptionSet) -> Node:
     if node.type.options == options:
         return node
     if options.low is None or not is_numeric(node):
-        hint = "utilities go inside `softmax(…)`, and shares inside `chance(…)`" if options in node.axes else None
+        hint = (
+            "utilities go inside `softmax(…)`, and shares inside `chance(…)`"
+            if options in node.axes
+            else None
+        )
         raise Mismatch(f"expected an option of `{options}`, but this is {describe(node)}", hint)
     low, size = constant(options.low), constant(len(options))
     converted = apply("position", as_number(node), low, size, entry=option_type(options))
@@ -89,4 +93,6 @@ def equal(a: Node, b: Node) -> Node:
     if not (a.type.options or b.type.options):
         return apply("==", a, b)
     present = [apply(">=", side, ZERO) for side in (a, b) if side.type.options]
-    return functools.reduce(functools.partial(apply, "and"), present, apply("near", as_number(a), as_number(b)))
+    return functools.reduce(
+        functools.partial(apply, "and"), present, apply("near", as_number(a), as_number(b))
+    )

@@ -43,6 +43,10 @@ class Domain:
     def openings(self) -> Node:
         return self.total("sum", self.open)
 
+    @functools.cached_property
+    def any_open(self) -> Node:
+        return TRUE if self.many else self.total("any", self.open)
+
     def total(self, reduction: str, table: Node) -> Node:
         return nodes.reduce(reduction, nodes.spread(table, self.axes), [self.outcomes])
 
@@ -155,7 +159,9 @@ def _uniform(domain: Domain) -> Law:
 
 def _softmax(domain: Domain, utility: Node) -> Law:
     if domain.outcomes is BOOL_OPTIONS:
-        raise Mismatch("`softmax` chooses one option of a set", "for a `bool` or a `many`, use `logistic(score)`")
+        raise Mismatch(
+            "`softmax` chooses one option of a set", "for a `bool` or a `many`, use `logistic(score)`"
+        )
     utility = _within(as_number(utility), domain.axes, "the utility")
     if not utility.axes:
         raise Mismatch(
@@ -167,7 +173,9 @@ def _softmax(domain: Domain, utility: Node) -> Law:
 
 def _logistic(domain: Domain, score: Node) -> Law:
     if domain.outcomes is not BOOL_OPTIONS:
-        raise Mismatch("`logistic` is for a `bool` or a `many`", "to choose one option, use `softmax(utility)`")
+        raise Mismatch(
+            "`logistic` is for a `bool` or a `many`", "to choose one option, use `softmax(utility)`"
+        )
     score = _within(as_number(score), (domain.many,), "the score")
     against = nodes.stack(BOOL_OPTIONS, [score, apply("negate", score)])
     log_table = apply("negate", apply("softplus", against))
@@ -222,12 +230,16 @@ def _either(domain: Domain, condition: Node, then: Node, otherwise: Node) -> Law
     _within(condition, (domain.many,), "the condition")
     a, b = lower(then, domain), lower(otherwise, domain)
     possible = (
-        apply("or", a.possible, b.possible) if reads_weights(condition) else choose(condition, a.possible, b.possible)
+        apply("or", a.possible, b.possible)
+        if reads_weights(condition)
+        else choose(condition, a.possible, b.possible)
     )
     if len(a.parts) == len(b.parts) == 1:
         return Law((Part(choose(condition, a.log_table, b.log_table)),), possible)
     if condition.axes:
-        raise Mismatch("a `mix` picks one part for all the options, so it cannot stand under a condition on them")
+        raise Mismatch(
+            "a `mix` picks one part for all the options, so it cannot stand under a condition on them"
+        )
     parts = [Part(part.log_table, choose(condition, part.log_share, IMPOSSIBLE)) for part in a.parts]
     parts += [Part(part.log_table, choose(condition, IMPOSSIBLE, part.log_share)) for part in b.parts]
     return Law(tuple(parts), possible)

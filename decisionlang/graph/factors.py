@@ -61,12 +61,16 @@ class FactorGraph:
 
     def hidden(self, unobserved: Iterable[Variable], wanted: Iterable[Variable]) -> set[Variable]:
         """What has to be summed out: the states, and the unobserved decisions that something reads."""
-        needed = self.needed_by([*wanted, *(each for factor in self.story.factors for each in self.reads(factor))])
+        needed = self.needed_by(
+            [*wanted, *(each for factor in self.story.factors for each in self.reads(factor))]
+        )
         found = {each for each in self.network if isinstance(each, Variable) and each.role is Role.STATE}
         found |= needed.intersection(unobserved)
         lags = [carry for carry in self.story.carries if carry.variable.role is Role.PREVIOUS]
         while fresh := {
-            lag.variable for lag in lags if lag.variable in needed - found and found.intersection(self.reads(lag))
+            lag.variable
+            for lag in lags
+            if lag.variable in needed - found and found.intersection(self.reads(lag))
         }:
             found |= fresh
         return found

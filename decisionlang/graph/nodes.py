@@ -77,7 +77,9 @@ class Node:
             return values[0][(slice(None),) * self.detail[0] + (self.detail[1],)]
         axes = self.axes[1:] if self.op == "stack" else self.axes
         skip = self.op == "pick"
-        lined = [tables.align(v, arg.axes, axes) for v, arg in zip(values[skip:], self.args[skip:], strict=True)]
+        lined = [
+            tables.align(v, arg.axes, axes) for v, arg in zip(values[skip:], self.args[skip:], strict=True)
+        ]
         if self.op == "pick":
             return tables.pick(xp, values[0], self.args[0].axes, self.detail, lined, axes)
         if self.op == "stack":
@@ -209,3 +211,11 @@ def outcomes_of(node: Node) -> OptionSet:
 def redo(node: Node, table: Node) -> Node:
     """The same operation on another table of numbers."""
     return _make(node.op, [table, *node.args[1:]], NUMBER.over(node.axes), node.detail)
+
+
+def indicators(value: Node) -> Node:
+    """For a bool or an option, a table with a new first axis that is true at the outcome it has."""
+    outcomes = outcomes_of(value)
+    if outcomes in value.axes:
+        return stack(outcomes, [same(option(outcomes, at), value) for at in range(len(outcomes))])
+    return same(every_option(outcomes), value)

@@ -15,7 +15,9 @@ def may_be_nonzero(table: Node) -> Node:
     """A table of bools that reads no weight, and is false only where `table` is sure to be 0."""
     found: dict[Node, Node] = {}
     for node in descend([table], lambda node: not reads_weights(node)):
-        answer = _from_arguments(node, found) if reads_weights(node) else apply("not", apply("==", node, ZERO))
+        answer = (
+            _from_arguments(node, found) if reads_weights(node) else apply("not", apply("==", node, ZERO))
+        )
         found[node] = nodes.spread(answer, node.axes)
     return found[table]
 

@@ -40,7 +40,9 @@ class Library:
         """Adds up the columns of a matrix by their sorted segment numbers."""
         return np.stack([np.bincount(segments, row, count) for row in table])
 
-    def scan(self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int) -> list[Array]:
+    def scan(
+        self, step: Callable[..., Any], carried: list[Array], inputs: list[Array], length: int
+    ) -> list[Array]:
         """Runs `carried, outputs = step(carried, inputs)` along the inputs' first axis."""
         history = []
         for tick in range(length):

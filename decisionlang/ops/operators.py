@@ -76,7 +76,9 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "same option": _comparison(lambda a, b: (a == b) & (a >= 0)),
     "near": _comparison(lambda a, b: abs(a - b) <= WHOLE_TOLERANCE),
     # One side can settle `and` or `or`, and then the other is not needed.
-    "and": Elementwise(lambda xp, a, b: xp.where((a == 0) | (b == 0), 0.0, a * b), gives=Kind.BOOL, flat=True),
+    "and": Elementwise(
+        lambda xp, a, b: xp.where((a == 0) | (b == 0), 0.0, a * b), gives=Kind.BOOL, flat=True
+    ),
     "or": Elementwise(lambda xp, a, b: xp.where((a == 1) | (b == 1), 1.0, a + b), gives=Kind.BOOL, flat=True),
     "not": Elementwise(lambda xp, a: 1 - a, gives=Kind.BOOL, flat=True),
     "if": Elementwise(lambda xp, c, a, b: xp.where(c == 1, a, xp.where(c == 0, b, _NAN))),

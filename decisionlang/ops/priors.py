@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,6 +35,13 @@ class Prior:
     """The parameters' values where the call gives none."""
     log_scale: bool = False
     """It is even in the logarithm of the value."""
+
+    def allows(self, parameters: Sequence[Array]) -> Array:
+        low, high = self.bounds(*parameters)
+        allowed = np.less(low, high)
+        for name, values in zip(self.parameters, parameters, strict=False):
+            allowed = allowed & np.isfinite(values) & ((values > 0) | (name not in self.positive))
+        return allowed
 
 
 def _anywhere(*_: Array) -> tuple[float, float]:

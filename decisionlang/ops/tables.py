@@ -34,7 +34,9 @@ def align(value: Array, axes: Axes, onto: Axes) -> Array:
         places.insert(0, place[0])
     if places != sorted(places):
         value = value.transpose([*np.argsort(places).tolist(), len(axes)])
-    return value.reshape([len(axis) if at in places else 1 for at, axis in enumerate(onto)] + [value.shape[-1]])
+    return value.reshape(
+        [len(axis) if at in places else 1 for at, axis in enumerate(onto)] + [value.shape[-1]]
+    )
 
 
 def pick(

@@ -100,5 +100,7 @@ def _hint(word: str, span: Span, expected: set[str]) -> str | None:
         words = listed(STATEMENT_WORDS, "or", len(STATEMENT_WORDS))
         return did_you_mean(word, STATEMENT_WORDS) or f"a statement starts with {words}"
     if word.isdigit() and "NAME" in expected:
-        return "options are names, with codes if the data uses numbers (`{ low = 1 }`), or a range (`{ 1..4 }`)"
+        return (
+            "options are names, with codes if the data uses numbers (`{ low = 1 }`), or a range (`{ 1..4 }`)"
+        )
     return None

@@ -1,0 +1,104 @@
+"""Finding the directions in which the weights can move without changing the likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.direct import Logit
+from decisionlang.engine.likelihood import Likelihood
+from decisionlang.errors import listed
+from decisionlang.ops.library import NUMPY
+from decisionlang.ops.types import Array
+
+_STEP = 1e-5
+_ROUNDING = 1e-13
+_SINGULAR = 1e-11
+_INVOLVED = 1e-4
+_FURTHEST = 2.5
+
+
+def jacobian(function: Callable[[Array], Array], position: Array, steps: Array | None = None) -> Array:
+    """[outputs, dimension], by central differences. A change within rounding counts as none."""
+    steps = _STEP * np.maximum(abs(position), 1e-2) if steps is None else steps
+    columns = []
+    for move, step in zip(np.diag(steps), steps, strict=True):
+        above, below = function(position + move), function(position - move)
+        with np.errstate(invalid="ignore"):
+            change = above - below
+            columns.append(np.where(abs(change) > _ROUNDING * abs(above), change, 0.0) / (2 * step))
+    return np.stack(columns, axis=-1)
+
+
+class FlatDirections:
+    """The rank check, at an ordinary point near `position`, so that no coincidence lowers the rank."""
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates, position: Array) -> None:
+        self.coordinates = coordinates
+        jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(position))
+        bounded = np.where(coordinates.bounded_sides == 2, np.clip(position, -_FURTHEST, _FURTHEST), position)
+        self.position = np.where(
+            coordinates.bounded_sides, bounded + jitter, position * (1 + jitter) + 1e-6 * jitter
+        )
+        self._steps = np.where(coordinates.bounded_sides, _STEP, _STEP * np.maximum(abs(self.position), 1e-2))
+        information = self._information(likelihood)
+        self._scale = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
+        values, vectors = np.linalg.eigh(information / self._scale / self._scale[:, None])
+        self._flat = vectors[:, values < _SINGULAR * max(values.max(), 1)]
+        self.count = self._flat.shape[1]
+
+    def _information(self, likelihood: Likelihood) -> Array:
+        def weights(position: Array) -> dict:
+            return self.coordinates.constrain(position[:, None]).weights
+
+        information = np.zeros((len(self.position),) * 2)
+        for logit in likelihood.logits:
+            slopes = jacobian(
+                lambda x, part=logit: np.concatenate(part.parameters(NUMPY, weights(x))),
+                self.position,
+                self._steps,
+            )  # type: ignore[misc]
+            information += slopes.T @ logit.spread() @ slopes
+        others = [part for part in likelihood.parts if not isinstance(part, Logit)]
+
+        def terms(position: Array) -> Array:
+            known = likelihood.with_memories(weights(position))
+            return np.concatenate(
+                [part.terms(known)[np.unique(part.units[part.units >= 0])] - 1 for part in others]
+            )
+
+        if others:
+            slopes = jacobian(terms, self.position, self._steps)
+            information += slopes.T @ slopes
+        return np.nan_to_num(information)
+
+    def movements(self, function: Callable[[Array], Array]) -> Array:
+        """[outputs, directions]: how far each output moves, as a part of how far it could."""
+        slopes = jacobian(function, self.position, self._steps) / self._scale
+        reach = np.linalg.norm(slopes, axis=1, keepdims=True)
+        moves = slopes @ self._flat / np.where(reach > 0, reach, 1.0)
+        return np.where(np.linalg.norm(moves, axis=1, keepdims=True) > _INVOLVED, moves, 0.0)
+
+
+def warnings(names: list[str], movements: Array) -> list[str]:
+    """One for each set of entries that move together."""
+    import networkx as nx
+
+    moving = np.flatnonzero(movements.any(axis=1))
+    linked = nx.from_numpy_array(abs(movements[moving] @ movements[moving].T) > _INVOLVED**2)
+    groups = [[names[moving[at]] for at in sorted(group)] for group in nx.connected_components(linked)]
+    alone = [group[0] for group in groups if len(group) == 1]
+    found = [
+        f"the data cannot tell {listed(group, most=30)} apart: only a combination of them is known, and the rest "
+        f"comes from their priors. Pin one with `--set '{group[-1]}=…'`, or replace them with fewer weights"
+        for group in groups
+        if len(group) > 1
+    ]
+    if alone:
+        found.append(
+            f"the data says nothing about {listed(alone, most=30)}: no probability changes with it. "
+            "A term that is the same for every option cancels out; remove it, or give it a feature that varies"
+        )
+    return found

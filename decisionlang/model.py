@@ -1,0 +1,275 @@
+"""The public `Model`: the whole pipeline on one page.
+
+Everything that needs Polars or JAX is imported on first use, so that compiling a spec answers at once.
+"""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+
+from decisionlang.analysis import lints
+from decisionlang.analysis.outline import named_graph
+from decisionlang.analysis.plan import Plan
+from decisionlang.analysis.statements import build_story
+from decisionlang.errors import Source, SpecError, UsageError, did_you_mean
+from decisionlang.files import FilePath, read_text
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.syntax.includes import gather
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from decisionlang.data.dataset import Dataset
+    from decisionlang.data.weights import Values
+    from decisionlang.engine.agent import Agent
+    from decisionlang.engine.target import Target
+    from decisionlang.results.fit import Fit, GroupedFit
+    from decisionlang.tasks.tracking import Tracker
+
+_METHODS = ("nuts", "map", "mle")
+Changes = Mapping[str, Any] | None
+
+
+def load(path: FilePath) -> Model:
+    """Compiles a `.dec` file. Raises `SpecError`."""
+    return compile(read_text(path, SpecError), name=os.path.expanduser(path))
+
+
+def compile(text: str, name: str = "spec") -> Model:
+    """Compiles a spec's text. Includes are found relative to `name`. Raises `SpecError`."""
+    if not isinstance(text, str):
+        raise UsageError.of("`compile` takes the text of a spec", hint="`load` takes a path")
+    return Model(Source(name, text.removeprefix("\ufeff")), functools.partial(read_text, error=SpecError))
+
+
+def _from_sources(sources: dict[str, str]) -> Model:
+    return Model(Source(*next(iter(sources.items()))), sources.__getitem__)
+
+
+def _whole(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UsageError.of(f"`{name}` must be a whole number from {least} up, not `{value}`")
+    return int(value)
+
+
+class Model:
+    """A compiled spec.
+
+    `data` is a path, a pandas, Polars or Arrow table, or a dict of arrays. `weights` is a dict, a fit or
+    a path to either, and `set` changes single values. `reading` is any of `where`, `score_where`, `hide`
+    and `blank`.
+    """
+
+    def __init__(self, source: Source, read: Callable[[str], str]) -> None:
+        statements, self.sources = gather(source, read)
+        self._story = build_story(statements)
+        lints.check_story(self._story, source.name)
+        self._graph = FactorGraph(self._story)
+        Plan(self._graph).refuse_vast()
+        self.warnings = tuple(lints.warnings(self._graph))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_sources, (self.sources,)
+
+    def __repr__(self) -> str:
+        return f"<Model {next(iter(self.sources))}: {', '.join(each.name for each in self._story.decisions)}>"
+
+    @functools.cached_property
+    def graph(self) -> nx.DiGraph:
+        """The factor graph."""
+        return named_graph(self._graph)
+
+    def draw(self, path: FilePath) -> None:
+        """Draws the factor graph, as SVG, PNG or PDF."""
+        from decisionlang.results.drawing import draw_graph
+
+        draw_graph(self.graph, path)
+
+    def _read(self, data: Any, **options: Any) -> Dataset:
+        from decisionlang.tasks import inputs
+
+        return inputs.read(self._story, data, **options)
+
+    def _weights(self, weights: Any, changes: Changes, averaged: bool = False, needs: str = "all") -> Values:
+        from decisionlang.tasks import inputs
+
+        story = self._story
+        needed = (
+            self._graph.in_likelihood()
+            if needs == "likelihood"
+            else {each.variable for each in story.weights}
+        )
+        return inputs.resolve(story, needed, weights, changes, averaged)
+
+    def describe(self, data: Any = None, **reading: Any) -> dict[str, Any]:
+        """The weights, factors, columns and states. With data, also checks it and what it can identify."""
+        from decisionlang.tasks.describing import describe
+
+        return describe(self._graph, None if data is None else self._read(data, **reading))
+
+    def bind(self, data: Any, *, set: Changes = None, **reading: Any) -> Target:
+        """Reads and checks the data once, for your own sampler or optimiser."""
+        from decisionlang.engine.target import Target
+        from decisionlang.tasks.describing import checked
+
+        likelihood, coordinates, _ = checked(self._graph, self._read(data, **reading), set)
+        return Target(
+            likelihood, coordinates, functools.partial(self._weights, changes=set, needs="likelihood")
+        )
+
+    def log_likelihood(self, data: Any, weights: Any = None, *, set: Changes = None, **reading: Any) -> float:
+        from decisionlang.engine.likelihood import Likelihood
+        from decisionlang.tasks.scoring import ROWS_AT_ONCE
+
+        values = self._weights(weights, set, needs="likelihood")
+        parts = self._read(data, **reading).parts(ROWS_AT_ONCE)
+        return sum(Likelihood(self._graph, part).checked_total(values) for part in parts)
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        method: str = "nuts",
+        chains: int | None = None,
+        draws: int | None = None,
+        seed: int = 0,
+        by: str | None = None,
+        init: Any = None,
+        starts: int | None = None,
+        set: Changes = None,
+        progress: Callable[[str, int, int], None] | None = None,
+        **reading: Any,
+    ) -> Fit | GroupedFit:
+        """Estimates the weights, for each value of the column `by` if it is given. `set` pins weights."""
+        from decisionlang.tasks.runs import Request, fit_all
+
+        if method not in _METHODS:
+            hint = did_you_mean(str(method), _METHODS) or "it is `nuts`, `map` or `mle`"
+            raise UsageError.of(f"there is no method `{method}`", hint=hint)
+        if method != "nuts" and (chains is not None or draws is not None):
+            raise UsageError.of(f"chains and draws are for `nuts`, not `{method}`")
+        request = Request(
+            method,
+            _whole(4 if chains is None else chains, "chains"),
+            _whole(1000 if draws is None else draws, "draws"),
+            None if starts is None else _whole(starts, "starts"),
+            _whole(seed, "seed", 0),
+            set,
+            init,
+            by,
+        )
+        return fit_all(self._graph, self.sources, data, reading, request, progress)
+
+    def score(
+        self,
+        data: Any,
+        weights: Any = None,
+        *,
+        set: Changes = None,
+        via: str | None = None,
+        truth: Mapping[str, str] | None = None,
+        by: str | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """The log-likelihood, and each decision's accuracy and log loss. `truth` maps a state or report to a column."""
+        from decisionlang.tasks import inputs, scoring
+
+        def score(dataset: Dataset, source: Any) -> dict[str, Any]:
+            point, draws = (self._weights(source, set, averaged, "likelihood") for averaged in (False, True))
+            return scoring.score(self._graph, dataset, point, draws, via, truth or {})
+
+        weights, dataset = (
+            inputs.opened(weights),
+            self._read(data, also=[by, *(truth or {}).values()], **reading),
+        )
+        if by is None:
+            return score(dataset, weights)
+        return {
+            "groups": {
+                label: score(part, inputs.for_group(weights, label))
+                for label, part in inputs.groups(dataset, by)
+            }
+        }
+
+    def filter(
+        self,
+        data: Any,
+        weights: Any = None,
+        *,
+        set: Changes = None,
+        via: str | None = None,
+        smooth: bool = False,
+        path: bool = False,
+        show: Sequence[str] = (),
+        **reading: Any,
+    ) -> pl.DataFrame:
+        """Each row's predictions and beliefs, in input order. `path` adds the most probable path."""
+        from decisionlang.tasks import filtering, inputs
+
+        weights = inputs.opened(weights)
+        point, draws = (self._weights(weights, set, averaged, "likelihood") for averaged in (False, True))
+        options: dict[str, Any] = {"via": via, "smooth": smooth, "path": path, "show": inputs.several(show)}
+        return filtering.filter_rows(self._graph, self._read(data, **reading), point, draws, **options)
+
+    def filter_lines(
+        self,
+        lines: Iterable[str],
+        weights: Any = None,
+        *,
+        set: Changes = None,
+        via: str | None = None,
+        show: Sequence[str] = (),
+        hide: Sequence[str] = (),
+        blank: Sequence[str] = (),
+    ) -> Iterator[dict[str, Any]]:
+        """`filter` for JSON lines, each answered before the next is read."""
+        from decisionlang.tasks import inputs, streaming
+
+        draws = self._weights(weights, set, True, "likelihood")
+        return streaming.filter_lines(
+            self._graph, lines, draws, via, *map(inputs.several, (show, hide, blank))
+        )
+
+    def simulate(
+        self,
+        data: Any,
+        weights: Any = None,
+        *,
+        set: Changes = None,
+        seed: int = 0,
+        where: str | None = None,
+        blank: Sequence[str] = (),
+    ) -> pl.DataFrame:
+        """The data with its decisions, its states, and its features that have a `~` drawn anew."""
+        from decisionlang.tasks.simulating import simulate
+
+        values = self._weights(weights, set)
+        return simulate(
+            self._read(data, where=where, blank=blank, to_simulate=True), values, _whole(seed, "seed", 0)
+        )
+
+    def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
+        """Follows one live player."""
+        from decisionlang.tasks.tracking import Tracker
+
+        return Tracker(
+            self._graph, self._weights(weights, set, True, "likelihood"), self.sources, self.load_tracker
+        )
+
+    def load_tracker(self, saved: FilePath | Mapping[str, Any]) -> Tracker:
+        """Opens what `tracker.save` or `tracker.to_dict` made."""
+        from decisionlang.tasks.tracking import restore
+
+        return restore(self._graph, saved, self.sources, self.load_tracker)
+
+    def agent(self, weights: Any = None, *, set: Changes = None, seed: int = 0) -> Agent:
+        """The spec as a bot."""
+        from decisionlang.engine.agent import Agent
+
+        return Agent(self._story, self._weights(weights, set), _whole(seed, "seed", 0))

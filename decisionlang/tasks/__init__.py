@@ -1,0 +1,1 @@
+"""What each of a model's methods does, once its spec is compiled."""

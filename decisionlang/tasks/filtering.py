@@ -1,0 +1,59 @@
+"""Beliefs and predictions for each row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from decisionlang.analysis import questions
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.weights import Values
+from decisionlang.engine.answers import Answering
+from decisionlang.errors import UsageError
+from decisionlang.graph import nodes
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.tasks.scoring import ROWS_AT_ONCE
+
+
+def as_series(name: str, column: Any) -> pl.Series:
+    """Numbers, or (labels, each row's position among them or -1). What is undefined becomes null."""
+    if not isinstance(column, tuple):
+        return pl.Series(name, column, nan_to_null=True)
+    labels, positions = column
+    return pl.Series(name, [*labels, None]).gather(np.where(positions < 0, len(labels), positions))
+
+
+def filter_rows(
+    graph: FactorGraph,
+    dataset: Dataset,
+    point: Values,
+    draws: Values,
+    *,
+    via: str | None,
+    smooth: bool,
+    path: bool,
+    show: Sequence[str],
+) -> pl.DataFrame:
+    story = graph.story
+    if path and not story.states:
+        raise UsageError.of("the spec has no state, so there is no path")
+    asked = questions.for_filter(story, via, smooth, show)
+    on_path = [
+        questions.about_value(story, mark, "state", smooth=True) for mark in story.state_marks() if path
+    ]
+    frames = []
+    for part in dataset.parts(ROWS_AT_ONCE):
+        columns: dict[str, Any] = {}
+        for answer in Answering(graph, part, asked).run(draws)[1]:
+            columns |= answer.columns()
+        for answer in Answering(graph, part, on_path).run(point, best_path=True)[1] if path else ():
+            columns[f"{answer.question.name}_path"] = (
+                nodes.outcomes_of(answer.question.node).options,
+                answer.predicted[0],
+            )
+        keys = [part.table.frame[key] for key in dict.fromkeys(part.keys) if key not in columns]
+        frames.append(pl.DataFrame([*keys, *(as_series(name, column) for name, column in columns.items())]))
+    return pl.concat(frames)[np.argsort(dataset.order)]

@@ -1,0 +1,224 @@
+"""Estimating the weights from one dataset, and judging the result."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from decisionlang import limits
+from decisionlang.analysis import lints
+from decisionlang.data.contradictions import notes_on_variety
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.weights import Values
+from decisionlang.diagnostics import convergence, identifiability, standard_errors, states
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.direct import Logit
+from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.recentring import Recentring
+from decisionlang.engine.target import LogDensity
+from decisionlang.errors import DataError, SpecError, UsageError, counted, listed
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.inference.density import Density, NoFiniteStart
+from decisionlang.inference.nuts import sample
+from decisionlang.inference.optimise import curvature, maximise
+from decisionlang.ops.types import Array
+from decisionlang.results.fit import Fit
+from decisionlang.tasks.quantities import Reported
+
+T = TypeVar("T")
+
+_STARTS = {"nuts": 4, "map": 8, "mle": 8}
+_RESCUE_STARTS = 8
+_SAME_HEIGHT = 1e-3
+_NEAR_EDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    chains: int
+    draws: int
+    starts: int | None
+    seed: int
+    pins: Values
+    init: Values | None
+    progress: Callable[[int, int], None] | None
+
+
+def fit(graph: FactorGraph, dataset: Dataset, settings: Settings) -> Fit:
+    return _Fitting(graph, dataset, settings).run()
+
+
+class _Fitting:
+    def __init__(self, graph: FactorGraph, dataset: Dataset, settings: Settings) -> None:
+        self.settings, self.story = settings, graph.story
+        self.coordinates = Coordinates(graph.story, settings.pins)
+        if stuck := [weight for weight in lints.without_gradient(graph) if weight in self.coordinates.owners]:
+            raise SpecError(*map(lints.hard_comparison, stuck))
+        if not any((dataset.taken(decision) & dataset.counted).any() for decision in self.story.decisions):
+            raise DataError.of(f"no decision is observed in {dataset.table.name}, so there is nothing to fit")
+        self.likelihood = Likelihood(graph, dataset)
+        self.log_density = LogDensity(self.likelihood, self.coordinates)
+        self.reported = Reported(graph.story, self.coordinates)
+        self.rng = np.random.default_rng(settings.seed)
+        self.warnings: list[str] = []
+        self.notes = [note.message for note in notes_on_variety(dataset)]
+        self.unidentified = np.zeros(len(self.reported.names), bool)
+
+    def run(self) -> Fit:
+        if not self.coordinates.dimension and self.settings.method == "nuts":
+            raise SpecError.of(
+                "there is no free weight to sample", hint="`score` gives the log-likelihood as it is"
+            )
+        found = self._sample() if self.settings.method == "nuts" else self._optimise()
+        rows = int(self.likelihood.dataset.counted.sum())
+        result = Fit(
+            method=self.settings.method, rows=rows, warnings=self.warnings, notes=self.notes, **found
+        )
+        result.judge()
+        return result
+
+    def _weights(self, position: Array) -> Values:
+        return self.coordinates.constrain(position[:, None]).weights
+
+    def _density(self, function: Callable[[Array, Any], Array], arrays: Any) -> Density:
+        return Density(function, arrays, self.coordinates.dimension, self.log_density.fuse_matmul)
+
+    def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
+        likelihood, settings = self.likelihood, self.settings
+        has_one_peak = all(isinstance(part, Logit) for part in likelihood.parts)
+        count = settings.starts or (1 if has_one_peak else _STARTS[settings.method])
+        try:
+            return search(np.vstack([centre, self.coordinates.scattered(centre, count - 1, self.rng)]))
+        except NoFiniteStart:
+            pass
+        others = self.coordinates.scattered(centre, _RESCUE_STARTS, self.rng)
+        try:
+            return search(others)
+        except NoFiniteStart:
+            likelihood.checked_total(self._weights(others[0]))
+            hint = "rescale very large features, or give a start with `--init`"
+            raise DataError.of("the likelihood has no finite gradient at any start", hint=hint) from None
+
+    def _sample(self) -> dict[str, Any]:
+        settings, coordinates = self.settings, self.coordinates
+        if settings.chains * settings.draws * len(self.reported.names) > limits.DRAWS_TIMES_WEIGHTS:
+            raise UsageError.of(f"draws times weights may be at most {limits.DRAWS_TIMES_WEIGHTS:,}")
+        recentring = Recentring(self.likelihood, coordinates)
+        density = self._density(
+            self.log_density.recentred(recentring), (self.log_density.arrays, recentring.arrays)
+        )
+        centre = coordinates.unconstrain(settings.init)
+        centre[recentring.places] = 0.0
+        search = functools.partial(
+            sample,
+            density,
+            chains=settings.chains,
+            draws=settings.draws,
+            seed=settings.seed,
+            progress=settings.progress,
+            meanwhile=convergence.preload,
+        )
+        samples = self._from_starts(search, centre)
+        flat = recentring.apply(samples.positions.reshape(-1, coordinates.dimension).T, recentring.arrays)[0]
+        positions = flat.T.reshape(samples.positions.shape)
+        self._check_rank(np.median(positions[0], axis=0))
+        self._check_states(np.median(positions[0], axis=0))
+        self._check_peaks(
+            [
+                (mode.value, recentring.apply(mode.position[:, None], recentring.arrays)[0][:, 0])
+                for mode in samples.modes
+            ]
+        )
+        return {
+            "quantities": self.reported.quantities(positions, self.unidentified),
+            "sample_stats": samples.stats,
+        }
+
+    def _optimise(self) -> dict[str, Any]:
+        settings = self.settings
+        density = self._density(getattr(self.log_density, settings.method), self.log_density.arrays)
+        search = functools.partial(maximise, density, progress=settings.progress)
+        optima = self._from_starts(search, self.coordinates.unconstrain(settings.init))
+        best = next(
+            (each for each in optima if each.converged and each.value > optima[0].value - 1e-6), optima[0]
+        )
+        if not best.converged:
+            self.warnings.append(
+                f"the search stopped short of a peak: {best.message}. Try more `--starts`, or `--init`"
+            )
+        errors = [np.full(len(self.reported.names), np.nan)] * 2
+        if self.coordinates.dimension:
+            flat_directions = self._check_rank(best.position)
+            errors = self._errors(best.position, curvature(density, best.position), flat_directions)
+            self._check_states(best.position)
+            self._check_peaks([(each.value, each.position) for each in optima if each.converged])
+        return {
+            "quantities": self.reported.quantities(best.position[None, None], self.unidentified, *errors),
+            "log_likelihood": self.likelihood.checked_total(self._weights(best.position)),
+            "converged": best.converged,
+        }
+
+    def _errors(self, position: Array, hessian: Array, flat_directions: int) -> list[Array]:
+        coordinates, reported, is_mle = self.coordinates, self.reported, self.settings.method == "mle"
+        edge = standard_errors.at_edge(coordinates, position, hessian)
+        covariances: list[Array | None] = [
+            classical := standard_errors.covariance(hessian, ~edge, flat_directions * is_mle)
+        ]
+        covariances.append(
+            standard_errors.robust_covariance(self.likelihood, coordinates, position, classical)
+            if is_mle
+            else None
+        )
+        slopes, values = identifiability.jacobian(reported.at, position), reported.at(position)
+        width = np.where(np.isfinite(np.ptp(reported.bounds, axis=0)), np.ptp(reported.bounds, axis=0), 1.0)
+        on_edge = (abs(values - reported.bounds).min(axis=0) < _NEAR_EDGE * width) & ~reported.fixed
+        on_edge &= np.isin(reported.owners, [coordinates.owners[at].variable for at in np.flatnonzero(edge)])
+        if on_edge.any():
+            names = listed(np.array(reported.names)[on_edge])
+            self.notes.append(f"on the edge of its prior's range, and so without a standard error: {names}")
+        blank = on_edge | (self.unidentified & is_mle)
+        return [np.where(blank, np.nan, standard_errors.errors(slopes, each)) for each in covariances]
+
+    def _check_rank(self, position: Array) -> int:
+        flat = identifiability.FlatDirections(self.likelihood, self.coordinates, position)
+        if flat.count:
+            movements, count = flat.movements(self.reported.at), self.reported.weight_count
+            self.unidentified |= movements.any(axis=1)
+            self.warnings += identifiability.warnings(self.reported.names[:count], movements[:count])
+        return flat.count
+
+    def _check_states(self, position: Array) -> None:
+        weights = self._weights(position)
+        swaps = states.interchangeable(self.likelihood, self.coordinates, weights)
+        self.warnings += [states.swap_warning(*swap) for swap in swaps]
+        self.notes += states.unused(self.likelihood, self.coordinates, weights)
+
+    def _check_peaks(self, peaks: list[tuple[float, Array]]) -> None:
+        """Labels can also swap between weights that no set indexes, which shows as twin peaks."""
+        if len(peaks) < 2 or any("interchangeable" in warning for warning in self.warnings):
+            return
+        (top, position), count = peaks[0], self.reported.weight_count
+        best = self.reported.at(position)[:count]
+        for height, other in peaks[1:]:
+            differing = (
+                ~np.isclose(self.reported.at(other)[:count], best, rtol=0.1, atol=0.02)
+                & ~self.unidentified[:count]
+            )
+            if top - height < _SAME_HEIGHT and differing.sum() > 1:
+                names = listed(np.array(self.reported.names[:count])[differing])
+                self.warnings.append(
+                    f"two equally good answers differ in {names}, as when states are interchangeable: which one a chain "
+                    "or a `--by` group finds is arbitrary, and they are not aligned. Set them apart with priors that do not overlap"
+                )
+                return
+        if lower := sum(top - height > _SAME_HEIGHT for height, _ in peaks) * (
+            self.settings.method != "nuts"
+        ):
+            self.notes.append(
+                f"{lower} of {counted(len(peaks), 'start')} ended on a lower peak; more `--starts` might find a higher one"
+            )

@@ -1,0 +1,67 @@
+"""The numbers that a fit reports, as functions of the position."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from decisionlang.analysis.linear import only_weights
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.graph.conversions import as_number, is_numeric
+from decisionlang.graph.evaluator import Evaluator, over_rows
+from decisionlang.graph.nodes import Node, indicators
+from decisionlang.graph.story import Story
+from decisionlang.ops.tables import entry_names
+from decisionlang.ops.types import Array
+from decisionlang.results.quantity import Quantity
+
+
+class Reported:
+    """Each weight, and each report that reads only weights, entry by entry."""
+
+    def __init__(self, story: Story, coordinates: Coordinates) -> None:
+        self.coordinates = coordinates
+        self._items: list[tuple[str, str, Node]] = [
+            (each.name, each.kind, each.variable) for each in story.weights
+        ]
+        self._items += [
+            (mark.name, "report", as_number(mark.node) if is_numeric(mark.node) else indicators(mark.node))
+            for mark in story.reports
+            if only_weights(mark.node)
+        ]
+        self._evaluator = Evaluator([node for _, _, node in self._items])
+        self.names = [entry for name, _, node in self._items for entry in entry_names(name, node.axes)]
+        self.weight_count = sum(weight.excepted.size for weight in story.weights)
+        self.owners = [node for _, _, node in self._items for _ in range(node.type.size)]
+        self.fixed = np.zeros(len(self.names), bool)
+        self.bounds = np.full((2, len(self.names)), [[-np.inf], [np.inf]])
+        if story.weights:
+            self.fixed[: self.weight_count] = np.concatenate(
+                [coordinates.fixed(each).ravel() for each in story.weights]
+            )
+            self.bounds[:, : self.weight_count] = np.hstack(
+                [np.reshape(each.bounds, (2, -1)) for each in story.weights]
+            )
+
+    def values(self, positions: Array) -> Array:
+        """[entries, draws], from [dimension, draws]."""
+        draws = positions.shape[-1]
+        tables = self._evaluator(self.coordinates.constrain(positions).weights)
+        return np.concatenate(
+            [np.zeros((0, draws)), *(over_rows(each, draws).reshape(-1, draws) for each in tables)]
+        )
+
+    def at(self, position: Array) -> Array:
+        return self.values(position[:, None])[:, 0]
+
+    def quantities(self, positions: Array, unidentified: Array, *errors: Array) -> list[Quantity]:
+        """From [chains, draws, dimension]; `errors` are the standard error and the robust one."""
+        chains, draws, dimension = positions.shape
+        values = self.values(positions.reshape(chains * draws, dimension).T)
+        found, start = [], 0
+        for name, kind, node in self._items:
+            own, shape = slice(start, start + node.type.size), node.type.shape
+            flags = (each[own].reshape(shape) for each in (self.fixed, unidentified, *errors))
+            axes = tuple((axis.name, axis.options) for axis in node.axes)
+            found.append(Quantity(name, kind, axes, values[own].T.reshape(chains, draws, *shape), *flags))  # type: ignore[arg-type]
+            start = own.stop
+        return found

@@ -1,0 +1,100 @@
+"""How well given weights predict each decision, and any truth that is known about the hidden values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decisionlang.analysis import questions
+from decisionlang.analysis.questions import Question
+from decisionlang.data import cells
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.weights import Values, draw_count
+from decisionlang.engine.answers import Answer, Answering
+from decisionlang.errors import UsageError
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.story import Story
+from decisionlang.ops.types import Array, Kind
+
+ROWS_AT_ONCE = 500_000
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    right: int = 0
+    loss: float = 0.0
+
+    def add(self, answer: Answer, actual: Array, rows: Array) -> None:
+        """`actual` is [entries, rows]. A `many` is right only if all its options are."""
+        actual = actual[:, rows].astype(int)
+        if answer.question.node.axes:
+            log_probability = answer.log_means[-1, rows]
+        else:
+            log_probability = np.take_along_axis(answer.log_probabilities[:, 0, rows], actual, 0)
+        self.rows += actual.shape[1]
+        self.right += int((answer.predicted[:, rows] == actual).all(axis=0).sum())
+        # Within the most probable state, a decision that happened may not have been possible at all.
+        self.loss -= float(np.where(np.isnan(log_probability), -np.inf, log_probability).sum())
+
+    def result(self) -> dict[str, Any]:
+        accuracy, loss = (self.right / self.rows, self.loss / self.rows) if self.rows else (None, None)
+        return {"rows": self.rows, "accuracy": accuracy, "log_loss": loss}
+
+
+def _truth_questions(story: Story, truth: Mapping[str, str], via: str | None) -> list[Question]:
+    marks = {mark.name: (mark, "report") for mark in story.reports}
+    marks |= {mark.name: (mark, "state") for mark in story.state_marks()}
+    for name in truth:
+        if name not in marks:
+            raise questions.unknown(name, "a state or a report", list(marks))
+        if marks[name][0].node.axes or marks[name][0].node.type.kind is Kind.NUMBER:
+            raise UsageError.of(
+                f"only a bool or an option can be scored, and `{name}` is a `{marks[name][0].node.type}`"
+            )
+    return [questions.about_value(story, *marks[name], via) for name in truth]
+
+
+def _actual(dataset: Dataset, question: Question, truth: Mapping[str, str]) -> tuple[Array, Array]:
+    if question.decision:
+        return dataset.values[question.decision.cell].reshape(-1, len(dataset)), dataset.taken(
+            question.decision
+        )
+    column, options = dataset.named[truth[question.name]], question.node.type.options
+    known = (
+        cells.options(dataset.table, column, options, None)
+        if options
+        else cells.bools(dataset.table, column, None)
+    )
+    return known[None], ~np.isnan(known)
+
+
+def score(
+    graph: FactorGraph,
+    dataset: Dataset,
+    point: Values,
+    draws: Values,
+    via: str | None,
+    truth: Mapping[str, str],
+) -> dict[str, Any]:
+    story = graph.story
+    questions.check_via(story, via)
+    asked = [questions.about_decision(story, decision, via, scored=True) for decision in story.decisions]
+    asked += _truth_questions(story, truth, via)
+    total, tallies = 0.0, {question: _Tally() for question in asked}
+    for part in dataset.parts(ROWS_AT_ONCE):
+        answering = Answering(graph, part, asked)
+        log_likelihood, answers = answering.run(point)
+        total += log_likelihood
+        for answer in answering.run(draws)[1] if draw_count(draws) > 1 else answers:
+            actual, seen = _actual(part, answer.question, truth)
+            tallies[answer.question].add(answer, actual, seen & part.counted)
+    return {
+        "log_likelihood": total,
+        "rows": int(dataset.counted.sum()),
+        "decisions": {each.name: tally.result() for each, tally in tallies.items() if each.decision},
+        "truth": {each.name: tally.result() for each, tally in tallies.items() if not each.decision},
+    }
