@@ -87,9 +87,8 @@ def _keys(checker: Checker, entry: Type, arms: Sequence[tree.Arm]) -> list[list[
 
 def _key(checker: Checker, written: tree.Expression, entry: Type) -> Node:
     name = checker.written(written)
-    if entry.options and isinstance(name, tree.Name) and entry.options.low is None:
-        if name.text not in checker.scope.values or entry.options in checker.scope.owners(name.text):
-            return nodes.option(entry.options, checker.scope.position(entry.options, name))
+    if entry.options and isinstance(name, tree.Name) and name.text not in checker.scope.values:
+        return nodes.option(entry.options, checker.scope.position(entry.options, name))
     key = checker.check(written, entry)
     return as_option(key, entry.options) if entry.options else as_type(key, entry)
 

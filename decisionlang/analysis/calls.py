@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from decisionlang.analysis.scope import AlreadyReported, not_supported
 from decisionlang.errors import SpecError, counted, did_you_mean, listed
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.conversions import alike, as_option, is_numeric, lined_up
+from decisionlang.graph.conversions import alike, as_option, lined_up
 from decisionlang.graph.distributions import DISTRIBUTIONS
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable, apply
 from decisionlang.graph.story import Noise
@@ -175,7 +175,11 @@ def _previous(checker: Checker, call: tree.Call) -> Node:
             exists, value, nodes.constant(NO_OPTION if entry.options else float("nan"), entry)
         )
     first = checker.check(call.arguments[1], value.type)
-    if entry.options and is_numeric(value) and first.op == "constant" and not first.type.options:
-        if all(f"{number:.15g}" in entry.options.options for number in first.detail.flat):
-            first = as_option(first, entry.options)
+    is_number = first.op == "constant" and not first.type.options
+    if (
+        entry.options
+        and is_number
+        and {f"{each:.15g}" for each in first.detail.flat} <= {*entry.options.options}
+    ):
+        first = as_option(first, entry.options)
     return nodes.choose(exists, *alike([value, first]))

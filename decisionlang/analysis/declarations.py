@@ -147,9 +147,9 @@ def check_function(checker: Checker, function: tree.Function) -> None:
                 raise calls.unknown_function(checker, part.function)
             exempt |= {part.function, *(keyword.name for keyword in part.keywords)}
             exempt.update(part.arguments[:1] if part.function.text == "previous" else ())
-        elif isinstance(part, tree.Name) and part not in exempt:
-            if part.text not in parameters and not scope.is_known(part.text):
-                raise scope.unknown(part, [*parameters, *scope.declared])
+        is_free = isinstance(part, tree.Name) and part not in exempt and part.text not in parameters
+        if is_free and isinstance(part, tree.Name) and not scope.is_known(part.text):
+            raise scope.unknown(part, [*parameters, *scope.declared])
 
 
 def keep(condition: tree.Expression) -> Keep:

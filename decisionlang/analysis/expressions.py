@@ -104,8 +104,9 @@ class Checker:
     def _possible_sets(self, expression: tree.Expression) -> set[OptionSet] | None:
         """The sets that this could be a bare option of; None where it has a type of its own."""
         match expression:
-            case tree.Name() if isinstance(name := self.written(expression), tree.Name):
-                return set(self.scope.owners(name.text)) or None
+            case tree.Name():
+                name = self.written(expression)
+                return (set(self.scope.owners(name.text)) or None) if isinstance(name, tree.Name) else None
             case tree.Conditional():
                 parts = [self._possible_sets(expression.then), self._possible_sets(expression.otherwise)]
             case tree.Match() | tree.Literal():

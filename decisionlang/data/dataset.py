@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -75,7 +76,7 @@ class Dataset:
         heads = np.append(np.flatnonzero(self.opens(self.story.outermost_carried)), len(self))
         targets = np.linspace(0, len(self), -(-len(self) // most_rows) + 1)
         cuts = np.unique(heads[np.searchsorted(heads, targets)])
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        for start, end in itertools.pairwise(cuts):
             yield self.take(np.arange(start, end))
 
     def places(self, rows: Array) -> str:

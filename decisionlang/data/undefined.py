@@ -49,7 +49,7 @@ class Trail:
             rows = np.array([row])
 
     def _row(self, root: Node, row: int, hidden: Mapping[Node, Array]) -> dict[Node, Array]:
-        known = {
+        known: dict[Node, Array] = {
             each: hidden[each] if each in hidden else at_rows(self.values[each], [row]) for each in root.reads
         }
         parts = list(descend([root]))

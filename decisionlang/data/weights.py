@@ -97,6 +97,7 @@ def _check_range(weight: Weight, table: Array) -> None:
     low, high = weight.bounds
     # 0 switches a weight off, whatever its range.
     given = ~np.isnan(table) & (table != 0)
+    wrong: Array
     if (wrong := given & weight.excepted).any():
         raise DataError.of(f"the spec fixes {listed(_names(weight, wrong))} at 0", weight.variable.span)
     if (wrong := given & ((table < low) | (table > high))).any():
@@ -128,7 +129,7 @@ def _shares(weight: Weight, old: Array, new: Array) -> Array:
     if np.isnan(old).all() and not changed.any():
         return old
     rest, fixed = np.where(changed, 0.0, np.nan_to_num(old)), np.nan_to_num(new)
-    total = np.nansum(old, axis=-2)
+    total: Array = np.nansum(old, axis=-2)
     if (off := ~np.isnan(old).all(axis=-2) & (abs(total - 1) > _SHARE_TOLERANCE)).any():
         raise unbalanced(weight, total[off][0])
     room = np.maximum(1 - fixed.sum(axis=-2, keepdims=True), 0)

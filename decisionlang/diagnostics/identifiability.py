@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
+import networkx as nx
 import numpy as np
 
+from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
@@ -50,16 +53,16 @@ class FlatDirections:
         self.count = self._flat.shape[1]
 
     def _information(self, likelihood: Likelihood) -> Array:
-        def weights(position: Array) -> dict:
+        def weights(position: Array) -> Values:
             return self.coordinates.constrain(position[:, None]).weights
 
         information = np.zeros((len(self.position),) * 2)
+
+        def coefficients(logit: Logit, position: Array) -> Array:
+            return np.concatenate(logit.parameters(NUMPY, weights(position)))
+
         for logit in likelihood.logits:
-            slopes = jacobian(
-                lambda x, part=logit: np.concatenate(part.parameters(NUMPY, weights(x))),
-                self.position,
-                self._steps,
-            )  # type: ignore[misc]
+            slopes = jacobian(functools.partial(coefficients, logit), self.position, self._steps)
             information += slopes.T @ logit.spread() @ slopes
         others = [part for part in likelihood.parts if not isinstance(part, Logit)]
 
@@ -84,8 +87,6 @@ class FlatDirections:
 
 def warnings(names: list[str], movements: Array) -> list[str]:
     """One for each set of entries that move together."""
-    import networkx as nx
-
     moving = np.flatnonzero(movements.any(axis=1))
     linked = nx.from_numpy_array(abs(movements[moving] @ movements[moving].T) > _INVOLVED**2)
     groups = [[names[moving[at]] for at in sorted(group)] for group in nx.connected_components(linked)]

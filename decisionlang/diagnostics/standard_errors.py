@@ -42,7 +42,7 @@ def robust_covariance(
     else:
         clusters = np.arange(len(dataset)) * (story.group is None)
     if len(np.unique(clusters[dataset.counted])) < max(
-        _FEWEST_CLUSTERS, np.count_nonzero(np.diag(classical)) + 1
+        _FEWEST_CLUSTERS, int(np.count_nonzero(np.diag(classical))) + 1
     ):
         return None
 

@@ -12,6 +12,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine.answers import Answering
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.mixture import Mixture
 from decisionlang.errors import listed
 from decisionlang.graph import nodes
 from decisionlang.graph.story import Marked
@@ -96,11 +97,9 @@ def unused(likelihood: Likelihood, coordinates: Coordinates, weights: Values) ->
 def _occupancy(likelihood: Likelihood, marks: list[Marked], weights: Values) -> list[Array]:
     hidden, plan = likelihood.hidden, likelihood.plan
     steady = {carry.source: carry.variable for carry in plan.carries}
-    if likelihood.chain and hidden is not likelihood.chain and all(mark.node in steady for mark in marks):
-        shares, values = (
-            hidden.occupancy(likelihood.with_memories(weights)),
-            likelihood.chain.trellis.entering(0).values,
-        )  # type: ignore[union-attr]
+    if isinstance(hidden, Mixture) and all(mark.node in steady for mark in marks):
+        shares = hidden.occupancy(likelihood.with_memories(weights))
+        values = hidden.chain.trellis.entering(0).values
         if all(len(values[steady[mark.node]]) == len(shares) for mark in marks):
             return [
                 np.bincount(values[steady[mark.node]], shares, len(nodes.outcomes_of(mark.node)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from decisionlang.analysis.plan import Probe
 from decisionlang.analysis.questions import Question
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values, draw_count
@@ -98,7 +99,8 @@ class Answering:
     def _once(self, weights: Values, best_path: bool) -> tuple[float, list[Array], list[Array | None]]:
         likelihood, count = self.likelihood, len(self.dataset)
         known = likelihood.with_memories(weights)
-        total, probed = sum(part.checked_total(known) for part in likelihood.directs), {}
+        total = sum(part.checked_total(known) for part in likelihood.directs)
+        probed: dict[Probe, Array] = {}
         if likelihood.chain:
             terms, probed = likelihood.chain.answer(known, best_path)
             total += terms[self.dataset.counted].sum()

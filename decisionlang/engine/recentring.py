@@ -71,7 +71,9 @@ class Recentring:
         for part, evaluator, (curvature, peak) in zip(self._parts, self._evaluators, arrays, strict=True):
 
             def at(unit: int, evaluator: Evaluator = evaluator) -> list[Array]:
-                units = {each.variable: np.full(1, float(i == unit)) for i, each in enumerate(self.weights)}
+                units: Values = {
+                    each.variable: np.full(1, float(i == unit)) for i, each in enumerate(self.weights)
+                }
                 return evaluator({**weights, **units}, xp)
 
             base = at(-1)

@@ -111,7 +111,7 @@ def simulate(dataset: Dataset, weights: Values, rng: np.random.Generator) -> dic
     teller, lanes = Teller(story), lay_out(dataset.opens(story.outermost_carried))
     given = {each: value for each, value in dataset.values.items() if value.shape[-1] == count}
     drawn: list[Node] = [each for factor in story.factors for each in factor.variables]
-    drawn += [each.variable for each in (*story.responses, *story.carries)]
+    drawn += [each.variable for each in story.responses] + [each.variable for each in story.carries]
     found = {variable: np.zeros((*variable.type.shape, count)) for variable in drawn}
     carried, lengths = teller.nothing_carried(), lanes.used.sum(axis=0)
     running = np.arange(len(lengths))
@@ -140,7 +140,7 @@ def _record(found: dict[Node, Array], row: Row, rows: Array) -> None:
 def _explain(stuck: Stuck, dataset: Dataset, values: dict[Node, Array], rows: Array) -> Exception:
     step, rows = stuck.step, rows[stuck.lanes]
     if isinstance(step, Factor):
-        blank = {variable: np.zeros(1) for variable in step.variables}
+        blank: dict[Node, Array] = {variable: np.zeros(1) for variable in step.variables}
         return faults.undefined(dataset, step, rows, {**values, **blank}, {})
     assert step.variable.span is not None
     if not step.noises and not step.factor:

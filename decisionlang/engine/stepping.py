@@ -30,7 +30,7 @@ class Support(NamedTuple):
     """The combinations of hidden values that are alive at a position of the story."""
 
     position: int
-    count: int
+    size: int
     columns: bytes
 
 
@@ -136,9 +136,9 @@ class Stepper:
         return Support(position, len(frontier), frontier.columns(self.live[position]).tobytes())
 
     def _frontier(self, support: Support) -> Frontier:
-        columns = np.frombuffer(support.columns, np.int32).reshape(-1, support.count)
+        columns = np.frombuffer(support.columns, np.int32).reshape(-1, support.size)
         return Frontier(
-            np.zeros(support.count, int), dict(zip(self.live[support.position], columns, strict=True))
+            np.zeros(support.size, int), dict(zip(self.live[support.position], columns, strict=True))
         )
 
     def _advance(
@@ -177,7 +177,7 @@ class Stepper:
         self._walker.stand_on(self._values(self.table_inputs(outputs), given), 1)
         frontier = self._frontier(support)
         found = [self._walker.by_draw(node, frontier) for node in outputs]
-        shape = (self.draws, support.count)
+        shape = (self.draws, support.size)
         table = np.concatenate(
             [
                 np.broadcast_to(each.reshape(-1, *each.shape[-2:]), (node.type.size, *shape))

@@ -90,7 +90,7 @@ class Tracker:
 
     def belief(self, name: str, via: str | None = None) -> Any:
         """A state as it stands now, or a report, `let` or memory at its own line. A number gives its mean."""
-        _, now, row, given = self.moment
+        _, now, row, _ = self.moment
         # A state is carried on to the next decision, as far as the features that were given allow.
         position = next(
             (after - 1 for after in self._ends.values() if after > now[0].position), now[0].position
@@ -233,6 +233,7 @@ class Tracker:
 
     def _answer(self, asked: _Asked) -> Any:
         question = asked.question
+        found: Any
         if asked.labels:
             _, applies, *means = self._means(
                 asked.tables, self._at(question.probe.position), self.moment.row

@@ -27,7 +27,7 @@ def align(value: Array, axes: Axes, onto: Axes) -> Array:
     """
     if axes == onto:
         return value
-    free, places = list(enumerate(onto)), []
+    free, places = list(enumerate(onto)), list[int]()
     for axis in reversed(axes):
         place = next(pair for pair in reversed(free) if pair[1] == axis)
         free.remove(place)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def describe(graph: FactorGraph, dataset: Dataset | None) -> dict[str, Any]:
-    found = outline(graph) | {"columns": _columns(graph.story), "rows": None, "warnings": []}
+    found: dict[str, Any] = outline(graph) | {"columns": _columns(graph.story), "rows": None, "warnings": []}
     if dataset is None:
         return found
     from decisionlang.diagnostics import identifiability

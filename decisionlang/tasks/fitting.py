@@ -177,7 +177,8 @@ class _Fitting:
         slopes, values = identifiability.jacobian(reported.at, position), reported.at(position)
         width = np.where(np.isfinite(np.ptp(reported.bounds, axis=0)), np.ptp(reported.bounds, axis=0), 1.0)
         on_edge = (abs(values - reported.bounds).min(axis=0) < _NEAR_EDGE * width) & ~reported.fixed
-        on_edge &= np.isin(reported.owners, [coordinates.owners[at].variable for at in np.flatnonzero(edge)])
+        run_off = {coordinates.owners[at].variable for at in np.flatnonzero(edge)}
+        on_edge &= [owner in run_off for owner in reported.owners]
         if on_edge.any():
             names = listed(np.array(reported.names)[on_edge])
             self.notes.append(f"on the edge of its prior's range, and so without a standard error: {names}")

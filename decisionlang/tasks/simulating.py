@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def simulate(dataset: Dataset, weights: Values, seed: int) -> pl.DataFrame:
         ).append(decision)
     columns |= {name: _decision_column(sharing, values, len(dataset)) for name, sharing in by_column.items()}
     read = {
-        folded(name) for names in (*dataset.columns.values(), dataset.keys, columns) for name in names if name
+        folded(name) for name in itertools.chain(dataset.keys, columns, *dataset.columns.values()) if name
     }
     for mark in story.state_marks():
         labels = nodes.outcomes_of(mark.node).options

@@ -45,7 +45,7 @@ class Tracker(tracker.Tracker):
                 for each in self.story.weights
             ],
             "beliefs": [
-                [at.position, at.count, _text(at.columns), _text(belief.tobytes())]
+                [at.position, at.size, _text(at.columns), _text(belief.tobytes())]
                 for at, belief in (opening, now)
             ],
             "row": [[_text(row[variable]), variable in given] for variable in self.variables],
