@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.lanes import rounded_up
-from decisionlang.engine.direct import Direct, Logit, rival_odds
+from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, Direct, Logit, rival_odds
 from decisionlang.engine.jax_library import JAX
 from decisionlang.ops.types import Array
 
-_BLOCK = 1024
+_SMALL_BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 20_000
 _EXACT_CAPACITY = 100_000
 
 
@@ -27,13 +27,16 @@ class Blocks(NamedTuple):
     sites: Any
     repeats: Array
     used: Array
+    extremes: Array | None
+    """For a logit: each column's largest size, and last the offset's largest value."""
 
 
 def in_blocks(part: Direct) -> Blocks:
     count, rows = len(part.repeats), len(part.dataset)
+    size = min(rounded_up(rows), _SMALL_BLOCK if rows < _MANY_ROWS else _LARGE_BLOCK)
     # A memory that depends on weights has a gradient as long as the data, too dear to add up per block.
-    whole = getattr(part.sites, "rows", None) is not None
-    size = rounded_up(rows) if whole else min(rounded_up(rows), _BLOCK)
+    if getattr(part.sites, "rows", None) is not None:
+        size = rounded_up(rows)
     used = -(-count // size)
     capacity = rounded_up(-(-rows // size) if rows <= _EXACT_CAPACITY else used)
     places = np.arange(capacity * size).reshape(capacity, size)
@@ -42,7 +45,10 @@ def in_blocks(part: Direct) -> Blocks:
         values = values if count else np.zeros((*values.shape[:-1], 1), values.dtype)
         return np.ascontiguousarray(np.moveaxis(values.take(places, axis=-1, mode="clip"), -2, 0))
 
-    return Blocks(jax.tree.map(cut, part.sites), cut(part.repeats) * (places < count), np.int32(used))
+    extremes = None
+    if isinstance(part, Logit):
+        extremes = np.append(abs(part.sites.columns).max(axis=(1, 2)), part.sites.offset.max(initial=0))
+    return Blocks(jax.tree.map(cut, part.sites), cut(part.repeats) * (places < count), np.int32(used), extremes)
 
 
 def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
@@ -52,23 +58,34 @@ def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
     def value(parameters: list[Array], sites: Any, repeats: Array) -> Array:
         return jnp.where(repeats > 0, part.site_terms(JAX, parameters, sites) * repeats, 0.0).sum()
 
-    return _summed(jax.value_and_grad(value), parameters, blocks)
+    def block(parameters: list[Array], sites: Any, repeats: Array, _: Blocks) -> Any:
+        # XLA vectorises poorly across the slice that picks a block, and a branch keeps the two apart.
+        return jax.lax.cond(repeats[0] > 0, jax.value_and_grad(value), _nothing, parameters, sites, repeats)
+
+    return _summed(block, parameters, blocks)
 
 
-def _logit_block(parameters: list[Array], sites: Any, repeats: Array) -> tuple[Array, list[Array]]:
-    odds, top, all_odds = rival_odds(JAX, list(parameters[0]), sites)
-    slopes = sites.columns.reshape(len(sites.columns), -1) @ (odds * (repeats / all_odds)).ravel()
-    return -(top + jnp.log(all_odds)) @ repeats, [-slopes]
+def _nothing(parameters: list[Array], *_: Any) -> tuple[Array, list[Array]]:
+    return jnp.zeros(()), [jnp.zeros_like(each) for each in parameters]
+
+
+def _logit_block(parameters: list[Array], sites: Contrasts, repeats: Array, blocks: Blocks) -> Any:
+    def block(guarded: bool, sites: Contrasts, repeats: Array) -> tuple[Array, list[Array]]:
+        odds, top, all_odds = rival_odds(JAX, list(parameters[0]), sites, guarded)
+        slopes = sites.columns.reshape(len(sites.columns), -1) @ (odds * (repeats / all_odds)).ravel()
+        return -(top + jnp.log(all_odds)) @ repeats, [-slopes]
+
+    assert blocks.extremes is not None
+    is_safe = (abs(parameters[0]) * blocks.extremes[:-1]).sum() + blocks.extremes[-1] < SAFE_EXPONENT
+    return jax.lax.cond(is_safe, functools.partial(block, False), functools.partial(block, True), sites, repeats)
 
 
 def _value_and_slopes(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) -> Any:
     def add(at: Array, sums: Any) -> Any:
         sites, repeats = jax.tree.map(lambda each: each[at], (blocks.sites, blocks.repeats))
-        return jax.tree.map(jnp.add, sums, block(parameters, sites, repeats))
+        return jax.tree.map(jnp.add, sums, block(parameters, sites, repeats, blocks))
 
-    return jax.lax.fori_loop(
-        0, blocks.used, add, (jnp.zeros(()), [jnp.zeros_like(each) for each in parameters])
-    )
+    return jax.lax.fori_loop(0, blocks.used, add, _nothing(parameters))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -79,6 +96,5 @@ def _summed(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) 
 @_summed.defjvp
 def _(block: Callable[..., Any], primals: tuple[list[Array], Blocks], tangents: Any) -> tuple[Array, Array]:
     value, slopes = _value_and_slopes(block, *primals)
-    return value, sum(
-        ((slope * each).sum() for slope, each in zip(slopes, tangents[0], strict=True)), jnp.zeros(())
-    )
+    changes = ((slope * each).sum() for slope, each in zip(slopes, tangents[0], strict=True))
+    return value, sum(changes, jnp.zeros(()))

@@ -22,7 +22,7 @@ from decisionlang.ops.types import Array
 
 _MOST_COLUMN_ENTRIES = 100_000_000
 # Below this, exp cannot overflow, even summed over many options.
-_SAFE_EXPONENT = 600.0
+SAFE_EXPONENT = 600.0
 
 
 def direct(decision: Factor, dataset: Dataset) -> Direct:
@@ -133,13 +133,13 @@ class Logit(Direct):
         return -means @ self.repeats, squares - (means * self.repeats) @ means.T
 
 
-def rival_odds(xp: Library, coefficients: list[Array], sites: Contrasts) -> tuple[Array, Array, Array]:
+def rival_odds(xp: Library, coefficients: list[Array], sites: Contrasts, guarded: bool = True) -> tuple[Array, Array, Array]:
     """Each other option's odds against the chosen one over exp(top), top, and the odds of all options."""
     contrast = sum(
         (each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset
     )
     # Where top is above 0, the chosen option's own term is far too small to matter.
-    top = xp.stop_gradient(xp.maximum(xp.max(contrast, (0,)) - _SAFE_EXPONENT, 0.0))
+    top = xp.maximum(xp.max(contrast, (0,)) - SAFE_EXPONENT, 0.0) if guarded else 0.0
     odds = xp.exp(contrast - top)
     return odds, top, 1 + xp.sum(odds, (0,))
 
