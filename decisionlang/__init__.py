@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from decisionlang.model import Model, compile, load
     from decisionlang.results.fit import Fit, GroupedFit
     from decisionlang.results.storage import load_fit
+    from decisionlang.workflows.demos import demo
 
 __all__ = [
     "DataError",
@@ -19,6 +20,7 @@ __all__ = [
     "SpecError",
     "UsageError",
     "compile",
+    "demo",
     "load",
     "load_fit",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "Fit": "results.fit",
     "GroupedFit": "results.fit",
     "load_fit": "results.storage",
+    "demo": "workflows.demos",
 }
 
 

@@ -70,6 +70,14 @@ def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         raise UsageError.of(f"cannot write `{path}`: its folder is read-only")
 
 
+def make_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as fault:
+        raise UsageError.of(f"cannot make the folder `{path}`: {_reason(fault)}") from None
+    return path
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yields a path to write, which becomes `path` only if the block succeeds."""

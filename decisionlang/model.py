@@ -9,7 +9,7 @@ import functools
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import networkx as nx
 
@@ -130,6 +130,12 @@ class Model:
         values = self._weights(weights, set, needs="likelihood")
         parts = self._read(data, **reading).parts(ROWS_AT_ONCE)
         return sum(Likelihood(self._graph, part).checked_total(values) for part in parts)
+
+    @overload
+    def fit(self, data: Any, *, by: None = None, **options: Any) -> Fit: ...
+
+    @overload
+    def fit(self, data: Any, *, by: str, **options: Any) -> GroupedFit: ...
 
     def fit(
         self,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +11,7 @@ import decisionlang as dl
 from decisionlang.cli import options, views
 from decisionlang.cli.status import Status
 from decisionlang.cli.terminal import log, print_json, progress_bar, tell
-from decisionlang.errors import UsageError, counted, did_you_mean, listed
+from decisionlang.errors import UsageError, counted, listed
 from decisionlang.files import check_destination
 from decisionlang.results.figures import picture_format
 
@@ -200,24 +199,14 @@ def simulate(
 @options.seed
 @options.as_json
 def demo(name: str, output: str | None, seed: int, as_json: bool) -> Status:
-    """Run a bundled model from end to end."""
-    from decisionlang.workflows.demos import DEMOS
+    """Run a bundled model from end to end: `boomtown` or `ssharp`.
 
-    if name not in DEMOS:
-        hint = did_you_mean(name, DEMOS) or f"try {listed(DEMOS, 'or')}"
-        raise UsageError.of(f"there is no demo called `{name}`", hint=hint)
-    folder = Path(output or f"{name}-demo").expanduser()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as fault:
-        raise UsageError.of(f"cannot make the folder `{folder}`: {str(fault.strerror).lower()}") from None
+    Nothing is overwritten: if FOLDER holds anything, a new folder is made inside it.
+    """
     with progress_bar() as progress:
-        result = DEMOS[name](folder, seed=seed, progress=progress)
+        result = dl.demo(name, output, seed=seed, progress=progress)
     if as_json:
-        tables = {title: table.to_dicts() for title, table in result.tables.items()}
-        print_json(
-            {"converged": result.converged, "text": result.text, "tables": tables, "files": result.files}
-        )
+        print_json(result.to_dict())
     else:
         views.show_demo(result.text, result.tables, result.files)
     return Status.DONE if result.converged else Status.NOT_CONVERGED

@@ -110,10 +110,10 @@ def show_scores(scores: Mapping[str, Any], by: str | None) -> None:
 
 def show_demo(paragraphs: Sequence[str], tables: Mapping[str, pl.DataFrame], files: Sequence[Path]) -> None:
     width = min(shutil.get_terminal_size().columns, _WIDEST_PROSE)
-    filled = (
-        textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False) for text in paragraphs
-    )
-    print(*filled, sep="\n\n")
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    # An indented line is a command to copy, so it stays whole.
+    lines = "\n\n".join(paragraphs).splitlines()
+    print(*(line if line.startswith(" ") else wrapper.fill(line) for line in lines), sep="\n")
     for title, table in tables.items():
         print(f"\n{title}")
         rows = [[_cell(value) for value in row] for row in table.iter_rows()]

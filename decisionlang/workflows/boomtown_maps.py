@@ -8,8 +8,8 @@ _COMMON = {
     "w_gold": 0.9,
     "w_gold_distance": 1.1,
     "w_rock_distance": 1.0,
-    "enough_gold": 50.0,
-    "enough_rock": 50.0,
+    "enough_gold": 45.0,
+    "enough_rock": 45.0,
 }
 PLAYERS = {"rock-agnostic": _COMMON | {"w_rock": 0.3}, "rock-averse": _COMMON | {"w_rock": 0.8}}
 

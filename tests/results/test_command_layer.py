@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import polars as pl
@@ -19,6 +18,7 @@ from decisionlang.cli.main import main
 from decisionlang.errors import DataError, Diagnostic, SpecError, UsageError
 from decisionlang.results.fit import GroupedFit
 from decisionlang.results.storage import load_fit
+from decisionlang.workflows.demos import DEMOS, Demo
 
 FIT = ["fit", "a.dec", "a.csv"]
 
@@ -146,17 +146,32 @@ def test_each_line_is_answered_before_the_next_is_read(model, capsys, monkeypatc
     assert main(["filter", "a.dec", "-"]) == 0
 
 
-def test_a_demo_gets_a_folder_named_after_it(model, capsys, monkeypatch):
+@pytest.fixture
+def small_demo(monkeypatch, tmp_path):
     def boomtown(folder, *, seed, progress):
+        (folder / "a.dec").write_text("ours")
         tables = {"Truth": pl.DataFrame({"weight": ["w_rock"], "true": [0.3]})}
-        return SimpleNamespace(text=["Two players."], tables=tables, files=[folder / "a.png"], converged=True)
+        return Demo(text=["Two players."], tables=tables, files=[folder / "a.dec"])
 
-    monkeypatch.setitem(sys.modules, "decisionlang.workflows.demos", Mock(DEMOS={"boomtown": boomtown}))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(DEMOS, "boomtown", boomtown)
+
+
+def test_a_demo_gets_a_folder_named_after_it(small_demo, capsys):
     assert main(["demo"]) == 0 and Path("boomtown-demo").is_dir()
     assert "w_rock  0.3000" in capsys.readouterr().out
     assert main(["demo", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["tables"] == {"Truth": [{"weight": "w_rock", "true": 0.3}]}
     assert main(["demo", "boomtwn"]) == 2
+
+
+def test_a_demo_overwrites_nothing(small_demo):
+    assert decisionlang.demo(folder="new/place").files == [Path("new/place/a.dec")]
+    Path("new/place/a.dec").write_text("edited")
+    assert decisionlang.demo(folder="new/place").files == [Path("new/place/boomtown-demo/a.dec")]
+    assert decisionlang.demo(folder="new/place").files == [Path("new/place/boomtown-demo-2/a.dec")]
+    assert main(["demo", "-o", "new/place/a.dec"]) == 2
+    assert Path("new/place/a.dec").read_text() == "edited"
 
 
 @pytest.mark.parametrize("command", ["compile", "fit", "score", "filter", "simulate", "demo"])

@@ -1,0 +1,88 @@
+"""The BoomTown paper's experiment: simulate two players, fit each, and tell them apart."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from decisionlang import bundled, files
+from decisionlang.data.writing import write_table
+from decisionlang.model import load
+from decisionlang.results.figures import save_figure
+from decisionlang.results.fit import Fit
+from decisionlang.results.plots import plot_all
+from decisionlang.workflows.boomtown_maps import PLAYERS, features
+from decisionlang.workflows.demos import Demo, Progress
+
+ROWS = 5000
+
+
+def run(folder: Path, *, seed: int = 0, progress: Progress | None = None) -> Demo:
+    spec = folder / "boomtown.dec"
+    with files.replacing(spec) as draft:
+        draft.write_bytes((bundled.SPECS / spec.name).read_bytes())
+    written = [spec]
+    fits = {}
+    for number, player in enumerate(PLAYERS):
+        data, saved = folder / f"{player}.csv", folder / f"{player}.nc"
+        fits[player] = _simulate_and_fit(spec, player, data, len(PLAYERS) * seed + number, progress)
+        fits[player].save(saved)
+        written += [data, saved]
+    for name, figure in plot_all(fits, PLAYERS).items():
+        written.append(folder / f"{name}.png")
+        save_figure(figure, written[-1])
+    tables = {player: _beside_truth(fit, PLAYERS[player]) for player, fit in fits.items()}
+    return Demo(
+        text=_commentary(tables, ["decisionlang", "fit", str(spec), str(written[1])]),
+        tables={f"The {player} player": table for player, table in tables.items()},
+        files=written,
+        converged=all(fit.converged for fit in fits.values()),
+    )
+
+
+def _simulate_and_fit(spec: Path, player: str, data: Path, seed: int, progress: Progress | None) -> Fit:
+    def labelled(label: str, done: int, total: int) -> None:
+        if progress:
+            progress(f"{player}: {label}", done, total)
+
+    model = load(spec)
+    # Maps and moves drawn from one seed would not be independent.
+    map_seed, move_seed = map(int, np.random.SeedSequence(seed).generate_state(2))
+    write_table(model.simulate(features(ROWS, map_seed), PLAYERS[player], seed=move_seed), data)
+    return model.fit(data, seed=seed, progress=labelled)
+
+
+def _beside_truth(fit: Fit, truth: Mapping[str, float]) -> pl.DataFrame:
+    return fit.summary().select(
+        pl.col("name").alias("weight"),
+        pl.col("name").replace_strict(truth).alias("true"),
+        "estimate",
+        pl.col("low").alias("94% low"),
+        pl.col("high").alias("94% high"),
+        pl.col("unidentified").not_().alias("identified"),
+    )
+
+
+def _commentary(tables: Mapping[str, pl.DataFrame], refit: list[str]) -> list[str]:
+    intervals = {
+        player: table.filter(weight="w_rock").select("94% low", "94% high").row(0)
+        for player, table in tables.items()
+    }
+    found = " and ".join(
+        f"{low:.2f} to {high:.2f} for the {who} player" for who, (low, high) in intervals.items()
+    )
+    lower, upper = sorted(intervals.values())
+    verdict = (
+        "the moves tell the two apart" if lower[1] < upper[0] else "these moves do not tell the two apart"
+    )
+    return [
+        f"This data is simulated, not human. Two BoomTown players, who differ only in how much they avoid rock "
+        f"(w_rock), each faced {ROWS:,} positions on generated maps. The fits saw only their moves.",
+        f"The 94% interval of w_rock is {found}: {verdict}.",
+        "The data identifies only one combination of the two thresholds, so their intervals come from the prior.",
+        f"To fit one again, or after editing the spec:\n  {shlex.join(refit)}",
+    ]
