@@ -12,11 +12,12 @@ import numpy as np
 from decisionlang.analysis.questions import unknown
 from decisionlang.data.words import option_finder
 from decisionlang.errors import DataError, DecisionError, UsageError, did_you_mean, listed
-from decisionlang.graph.nodes import Node, Variable
+from decisionlang.graph.nodes import TRUE, Node, Variable
 from decisionlang.graph.story import Factor, Feature, Story
-from decisionlang.ops.types import BOOL_OPTIONS, Array, Kind, OptionSet, Type
+from decisionlang.ops.types import BOOL_OPTIONS, NO_OPTION, Array, Kind, OptionSet, Type
 
 _LIST_MARKS = re.compile(r"[\s,;|]+")
+_NOT_TAKEN = ("none", "-")
 
 
 class Observations:
@@ -32,7 +33,9 @@ class Observations:
     def read(self, name: str, value: Any) -> list[tuple[Variable, Array]]:
         """None stands for a value that was not seen."""
         if name in self.decisions:
-            cell = self.decisions[name].cell
+            decision, cell = self.decisions[name], self.decisions[name].cell
+            if _says_not_taken(decision, value):
+                return [(cell, np.full(1, float(NO_OPTION)))]
             return [(cell, _table(name, cell.type, value, bool(cell.axes)))]
         if name not in self.features:
             raise unknown(name, "a decision or a feature", [*self.decisions, *self.features])
@@ -56,6 +59,13 @@ class Observations:
         if key is not None and key not in keys:
             raise unknown(key, "a `group` key", keys)
         return max(len(keys) - 1, 0) if key is None else keys.index(key)
+
+
+def _says_not_taken(decision: Factor, value: Any) -> bool:
+    """A file may hold any non-option there, but in a program any other word is more likely a typing error."""
+    if decision.when is TRUE or decision.domain.many or not isinstance(value, str):
+        return False
+    return value.casefold() in _NOT_TAKEN and option_finder(decision.domain.outcomes)(value) is None
 
 
 def _feature(name: str, feature: Feature, value: Any) -> Array:

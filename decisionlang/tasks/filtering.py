@@ -41,19 +41,22 @@ def filter_rows(
     if path and not story.states:
         raise UsageError.of("the spec has no state, so there is no path")
     asked = questions.for_filter(story, via, smooth, show)
-    on_path = [
-        questions.about_value(story, mark, "state", smooth=True) for mark in story.state_marks() if path
-    ]
     frames = []
     for part in dataset.parts(ROWS_AT_ONCE):
         columns: dict[str, Any] = {}
         for answer in Answering(graph, part, asked).run(draws)[1]:
             columns |= answer.columns()
-        for answer in Answering(graph, part, on_path).run(point, best_path=True)[1] if path else ():
-            columns[f"{answer.question.name}_path"] = (
-                nodes.outcomes_of(answer.question.node).options,
-                answer.predicted[0],
-            )
+        if path:
+            columns |= _path_columns(part, point)
         keys = [part.table.frame[key] for key in dict.fromkeys(part.keys) if key not in columns]
         frames.append(pl.DataFrame([*keys, *(as_series(name, column) for name, column in columns.items())]))
     return pl.concat(frames)[np.argsort(dataset.order)]
+
+
+def _path_columns(dataset: Dataset, weights: Values) -> dict[str, Any]:
+    story, asked = questions.for_path(dataset.story)
+    answers = Answering(FactorGraph(story), dataset, asked).run(weights, best_path=True)[1]
+    return {
+        f"{each.question.name}_path": (nodes.outcomes_of(each.question.node).options, each.predicted[0])
+        for each in answers
+    }
