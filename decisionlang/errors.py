@@ -39,10 +39,14 @@ class Span:
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
+    def within(self, other: Span) -> bool:
+        return self.source == other.source and other.start <= self.start < other.end
+
     def excerpt(self) -> str:
-        line = self.source.text[self.start - self.column + 1 :].partition("\n")[0].replace("\t", " ")
+        line = self.source.text[self.start - self.column + 1 :].partition("\n")[0]
         skipped = max(0, self.column - _WIDEST_EXCERPT * 3 // 4)
         line, offset = line[skipped : skipped + _WIDEST_EXCERPT].rstrip(), self.column - 1 - skipped
+        line = "".join(letter if letter.isprintable() else " " for letter in line)
         carets = "^" * max(1, min(self.end - self.start, len(line) - offset))
         number = str(self.line)
         gutter = " " * len(number)

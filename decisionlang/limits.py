@@ -5,6 +5,7 @@ NESTING = 100
 INCLUDES = 100
 EXPANDED_EXPRESSIONS = 500_000
 TABLE_ENTRIES = 1_000_000
+MIXTURE_PARTS = 1_000
 JOINT_STATES = 100_000
 """Combinations of hidden values that can be alive on one row."""
 TRANSITIONS = 100_000_000

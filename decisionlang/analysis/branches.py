@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decisionlang.analysis.scope import located
+from decisionlang.analysis.scope import AlreadyReported, located
 from decisionlang.errors import SpecError, listed
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.conversions import alike, as_option, as_type, equal
+from decisionlang.graph.conversions import alike, as_option, as_type, equal, lined_up
 from decisionlang.graph.nodes import Mismatch, Node
-from decisionlang.ops.types import BOOL, Kind, OptionSet, Type, option_type
+from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type, option_type
 from decisionlang.syntax import tree
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ def check(
             raise Mismatch("this `match` needs an `else`, for when no condition holds")
         conditions = [nodes.any_of(map(checker.condition, arm.keys)) for arm in expression.arms[:-1]]
     else:
-        conditions = _cases(checker, checker.check(expression.subject), expression.arms)
+        # A subject is seldom a fixed option, so a name that is also declared means what is declared.
+        subject = checker.check(expression.subject, NUMBER)
+        conditions = _cases(checker, subject, expression.arms) or [nodes.spread(nodes.TRUE, subject.axes)]
     return _first(conditions, checker.together([arm.value for arm in expression.arms], expected))
 
 
@@ -44,6 +46,8 @@ def _first(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
     drawn = any(value.type.kind is Kind.DISTRIBUTION for value in values)
     values = values if drawn else alike(values)
     result = values[-1]
+    if len({each.axes for each in (*conditions, *values)} - {()}) > 1:
+        lined_up(*conditions, *values)
     for condition, value in reversed(list(zip(conditions, values, strict=False))):
         result = (
             distributions.call("either", condition, value, result)
@@ -55,6 +59,10 @@ def _first(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
 
 def _cases(checker: Checker, subject: Node, arms: Sequence[tree.Arm]) -> list[Node]:
     entry = subject.type.over(())
+    if entry.kind is Kind.DISTRIBUTION:
+        raise Mismatch(
+            "a `match` needs a value, not a distribution", "draw a `state` from it, and match that"
+        )
     cases = _keys(checker, entry, arms)
     conditions = [nodes.any_of([equal(subject, key) for key in keys]) for keys in cases if keys]
     if arms[-1].keys:
@@ -87,8 +95,11 @@ def _keys(checker: Checker, entry: Type, arms: Sequence[tree.Arm]) -> list[list[
 
 def _key(checker: Checker, written: tree.Expression, entry: Type) -> Node:
     name = checker.written(written)
-    if entry.options and isinstance(name, tree.Name) and name.text not in checker.scope.values:
-        return nodes.option(entry.options, checker.scope.position(entry.options, name))
+    scope = checker.scope
+    if entry.options and isinstance(name, tree.Name):
+        stands_for_one = name.text in scope.values or name.text in scope.broken
+        if entry.options in scope.owners(name.text) or not stands_for_one:
+            return nodes.option(entry.options, scope.position(entry.options, name))
     key = checker.check(written, entry)
     return as_option(key, entry.options) if entry.options else as_type(key, entry)
 
@@ -105,6 +116,9 @@ def _literal(checker: Checker, literal: tree.Literal, expected: Type | None) -> 
     cases = _keys(checker, option_type(options), literal.arms)
     if literal.arms[-1].keys:
         _check_complete(options, cases, "table")
+    if expected and options in expected.axes:
+        at = expected.axes.index(options)
+        expected = expected.over(expected.axes[:at] + expected.axes[at + 1 :])
     values = checker.together([arm.value for arm in literal.arms], expected)
     if any(value.type.kind is Kind.DISTRIBUTION for value in values):
         raise Mismatch("a table cannot hold distributions", "choose between them with `match`")
@@ -123,8 +137,13 @@ def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ..
     for key in (checker.written(key) for arm in literal.arms for key in arm.keys):
         if isinstance(key, tree.Qualified):
             return checker.bare_set(key.set_name) or scope.set_named(key.set_name)
-        owners = scope.owners(key.span.text.replace(" ", ""))
+        text = key.span.text.replace(" ", "")
+        owners = scope.owners(text)
+        if not owners and text in scope.values and (named := scope.values[text].type.options):
+            return named
         if not any(options in owners for options in fitting):
+            if scope.broken and (text in scope.broken or not isinstance(key, tree.Name)):
+                raise AlreadyReported
             if len(fitting) == 1:
                 return fitting[0]
             if isinstance(key, tree.Name) and not owners:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from decisionlang.analysis.habits import other_name
 from decisionlang.analysis.scope import AlreadyReported, not_supported
 from decisionlang.errors import SpecError, counted, did_you_mean, listed
 from decisionlang.graph import distributions, nodes
@@ -28,19 +30,16 @@ BUILT_IN = (*FUNCTIONS, *REDUCTIONS, *DISTRIBUTIONS, *PRIORS, "missing", "previo
 
 def check(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
     name, scope = call.function.text, checker.scope
-    if name in _PLANNED and name not in scope.functions:
+    if name in _PLANNED:
         raise not_supported(f"`{name}`", call.function.span)
-    if name in PRIORS and name not in scope.functions and (call.arguments or name not in DISTRIBUTIONS):
+    if name in PRIORS and (call.arguments or call.keywords or name not in DISTRIBUTIONS):
         return _noise(checker, call, expected)
     if name not in scope.functions and name not in BUILT_IN:
         raise unknown_function(checker, call.function)
-    if call.keywords:
-        raise SpecError.of(f"`{name}` takes no named arguments", call.keywords[0].span)
     if name in scope.functions:
-        function = scope.functions[name]
-        _check_count(call, [parameter.text for parameter in function.parameters])
-        with checker.inside(checker.arguments(function, call)):
-            return checker.check(function.body, expected)
+        with expanded(checker, call) as body:
+            return checker.check(body, expected)
+    _refuse_keywords(call)
     if name in FUNCTIONS:
         _check_count(call, FUNCTIONS[name].parameters)
         return apply(name, *lined_up(*map(checker.number, call.arguments)))
@@ -51,13 +50,45 @@ def check(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
     return _missing(checker, call) if name == "missing" else _previous(checker, call)
 
 
+@contextmanager
+def expanded(checker: Checker, call: tree.Call) -> Iterator[tree.Expression]:
+    """The body of the spec's own function. A fault inside it says which call led there."""
+    function = checker.scope.functions[call.function.text]
+    _refuse_keywords(call)
+    _check_count(call, [parameter.text for parameter in function.parameters])
+    outermost = not checker.frame
+    try:
+        with checker.inside(checker.arguments(function, call)):
+            yield function.body
+    except SpecError as error:
+        fault = error.diagnostics[0]
+        if not outermost or fault.span is None or fault.span.within(call.span):
+            raise
+        message = f"{fault.message} (in the call of `{function.name.text}` at {call.span})"
+        raise SpecError(replace(fault, message=message)) from None
+
+
 def unknown_function(checker: Checker, name: tree.Name) -> Exception:
-    if f"{name.text}()" in checker.scope.broken:
+    scope, text = checker.scope, name.text
+    if f"{text}()" in scope.broken:
         return AlreadyReported()
-    hint = did_you_mean(name.text, [*checker.scope.functions, *BUILT_IN])
-    if name.text in checker.scope.values:
-        hint = f"an entry of a table is picked with `{name.text}[…]`, and a product needs `*`"
-    return SpecError.of(f"there is no function `{name.text}`", name.span, hint)
+    if below := scope.further_down.get(f"{text}()"):
+        message = f"`{text}` is not known yet at this point: it is declared at {below.span}"
+        return SpecError.of(message, name.span, "a line can use only what stands above it")
+    if text in scope.values:
+        hint: str | None = f"an entry of a table is picked with `{text}[…]`, and a product needs `*`"
+    else:
+        hint = other_name(text) or did_you_mean(text, [*scope.functions, *BUILT_IN])
+    if scope.raw_columns and not hint:
+        hint = "only the built-in functions can be used on the file's raw columns"
+    return SpecError.of(f"there is no function `{text}`", name.span, hint)
+
+
+def _refuse_keywords(call: tree.Call) -> None:
+    if call.keywords:
+        name = call.function.text
+        hint = f"name the set itself, as in `{name}(table, Set)`" if name in REDUCTIONS else None
+        raise SpecError.of(f"`{name}` takes no named arguments", call.keywords[0].span, hint)
 
 
 def _check_count(call: tree.Call, parameters: Sequence[str]) -> None:
@@ -73,19 +104,20 @@ def _reduction(checker: Checker, call: tree.Call) -> Node:
         raise Mismatch(f"`{name}` needs a table")
     named = [checker.bare_set(argument) for argument in call.arguments[1:]]
     if name in ("min", "max") and named and not any(named):
-        values = lined_up(*map(checker.number, call.arguments))
-        return functools.reduce(functools.partial(apply, f"{name}imum"), values)
+        return nodes.joined(f"{name}imum", lined_up(*map(checker.number, call.arguments)))
     takes = checker.condition if REDUCTIONS[name].takes is Kind.BOOL else checker.number
     table = takes(call.arguments[0])
     over = []
     for options, argument in zip(named, call.arguments[1:], strict=True):
         if options is None:
+            checker.check(argument, NUMBER)
             raise Mismatch(f"after its table, `{name}` takes the names of sets", span=argument.span)
         if options not in table.axes or options in over:
             raise Mismatch(f"this `{table.type}` has no `{options}` left to run over", span=argument.span)
         over.append(options)
     if not table.axes:
-        raise Mismatch(f"`{name}` needs a table, but this is one value")
+        hint = "a table runs over a set; a spec sees one row, and a `memory` adds up over rows"
+        raise Mismatch(f"`{name}` needs a table, but this is one value", hint)
     lined_up(table)
     if (not over and len(table.axes) > 1) or (name == "argmax" and len(over) > 1):
         hint = f"name one, as in `{name}(…, {table.axes[0]})`"
@@ -111,16 +143,16 @@ def prior_parameters(checker: Checker, call: tree.Call, axes: tables.Axes) -> li
     prior = PRIORS[name]
     if prior.defaults and not call.arguments and not call.keywords:
         return [nodes.constant(value) for value in prior.defaults]
+    form = f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
     given = dict(zip(prior.parameters, call.arguments, strict=False))
     for keyword in call.keywords:
         if keyword.name.text in given or keyword.name.text not in (*prior.parameters, *prior.keywords):
-            hint = (
-                f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
-            )
-            raise Mismatch(f"`{name}` has no `{keyword.name.text}` left to give", hint, keyword.span)
+            raise Mismatch(f"`{name}` has no `{keyword.name.text}` left to give", form, keyword.span)
         given[keyword.name.text] = keyword.value
-    if len(call.arguments) > len(prior.parameters) or not set(prior.parameters) <= set(given):
+    if len(call.arguments) > len(prior.parameters):
         _check_count(call, prior.parameters)
+    if left := [key for key in prior.parameters if key not in given]:
+        raise Mismatch(f"`{name}` needs its {listed(left)}", form)
     values = {key: checker.number(value, NUMBER.over(axes)) for key, value in given.items()}
     for key, value in values.items():
         if tables.union([axes, value.axes]) != axes:
@@ -137,7 +169,7 @@ def _noise(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
         raise Mismatch(
             f"`{name}` is a prior: it stands after the `~` of a weight or of a numeric feature", hint
         )
-    if PRIORS[name].draw is None or not call.arguments:
+    if PRIORS[name].draw is None or (PRIORS[name].defaults and not call.arguments and not call.keywords):
         raise Mismatch(f"a feature cannot be drawn from `{call.span.text}`")
     variable = Variable(name, Role.NOISE, NUMBER.over(checker.noise_axes), call.span)
     parameters = [

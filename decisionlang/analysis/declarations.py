@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from decisionlang import limits
 from decisionlang.analysis import calls
 from decisionlang.analysis.expressions import Checker
-from decisionlang.analysis.scope import Scope, located, not_supported
+from decisionlang.analysis.habits import other_name
+from decisionlang.analysis.scope import AlreadyReported, Scope, located, not_supported
 from decisionlang.errors import SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
-from decisionlang.graph.distributions import Domain
+from decisionlang.graph.laws import Domain
 from decisionlang.graph.nodes import Mismatch, Role, Variable
 from decisionlang.graph.story import Keep, Weight
 from decisionlang.ops.priors import PRIORS
@@ -20,6 +22,7 @@ from decisionlang.ops.types import BOOL, BOOL_OPTIONS, NUMBER, Array, Kind, Opti
 from decisionlang.syntax import tree
 
 _PLAIN_TYPES = {"number": NUMBER, "integer": NUMBER, "bool": BOOL}
+_NUMERAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
 def option_set(statement: tree.Set, name: tree.Name) -> OptionSet:
@@ -27,15 +30,21 @@ def option_set(statement: tree.Set, name: tree.Name) -> OptionSet:
         raise SpecError.of(f"`{name.text}` is a type, and cannot name a set", name.span)
     if statement.bounds:
         low, high = statement.bounds
-        if not 0 <= high - low < limits.TABLE_ENTRIES:
-            message = f"a range runs upward, over at most {limits.TABLE_ENTRIES:,} options"
-            raise SpecError.of(message, statement.span)
+        if high < low:
+            raise SpecError.of("a range runs upward", statement.span, f"write `{{ {high}..{low} }}`")
+        if high - low >= limits.TABLE_ENTRIES:
+            raise SpecError.of(f"a set may have at most {limits.TABLE_ENTRIES:,} options", statement.span)
         return OptionSet(name.text, tuple(map(str, range(low, high + 1))), ((),) * (high - low + 1), low)
-    meanings: dict[str, tree.Member] = {}
+    meanings: dict[str | float, tree.Member] = {}
     for member in statement.members:
         for word in (member.name.text, *member.codes):
-            if meanings.setdefault(word, member) is not member:
-                raise SpecError.of(f"`{word}` already stands for `{meanings[word].name.text}`", member.span)
+            # In the data, 1.0 is the code 1.
+            first = meanings.setdefault(float(word) if _NUMERAL.fullmatch(word) else word, member)
+            if first is not member:
+                clash = "is listed twice" if word == first.name.text == member.name.text else None
+                raise SpecError.of(
+                    f"`{word}` {clash or f'already stands for `{first.name.text}`'}", member.span
+                )
     options = tuple(member.name.text for member in statement.members)
     return OptionSet(name.text, options, tuple(member.codes for member in statement.members))
 
@@ -64,7 +73,7 @@ def declared_type(scope: Scope, written: tree.Name | tree.Call | None) -> Declar
             return Declared(_PLAIN_TYPES[written.text], whole=written.text == "integer")
         if written.text == "label":
             raise not_supported("`label`", written.span)
-        if written.text not in scope.declared:
+        if not scope.is_known(written.text):
             raise scope.unknown(written, [*scope.sets, *_PLAIN_TYPES])
         return Declared(option_type(scope.set_named(written)))
     if written.function.text == "grid":
@@ -92,18 +101,27 @@ def slot_axes(scope: Scope, slot: tree.Slot) -> tuple[tuple[OptionSet, ...], Arr
 def weight(checker: Checker, statement: tree.Weight, slot: tree.Slot) -> Weight:
     if statement.per:
         raise not_supported("a weight with `per`", statement.per.span)
-    call = statement.prior
-    if not isinstance(call, tree.Call) or call.function.text not in PRIORS:
-        word = call.function.text if isinstance(call, tree.Call) else ""
-        hint = did_you_mean(word, PRIORS) or f"the priors are {listed(PRIORS)}"
-        raise SpecError.of("a weight needs a prior here", call.span, hint)
+    return _with_prior(checker, statement, slot, statement.prior)
+
+
+def _with_prior(checker: Checker, statement: tree.Weight, slot: tree.Slot, call: tree.Expression) -> Weight:
+    word = call.function.text if isinstance(call, tree.Call) else ""
+    if isinstance(call, tree.Call) and word in checker.scope.functions:
+        with calls.expanded(checker, call) as body:
+            return _with_prior(checker, statement, slot, body)
+    if f"{word}()" in checker.scope.broken:
+        raise AlreadyReported
+    if not isinstance(call, tree.Call) or word not in PRIORS:
+        hint = other_name(word) or did_you_mean(word, PRIORS) or f"the priors are {listed(PRIORS)}"
+        raise SpecError.of(
+            f"there is no prior `{word}`" if word else "a weight needs a prior here", call.span, hint
+        )
     axes, excepted = slot_axes(checker.scope, slot)
     with located(call.span):
         given = calls.prior_parameters(checker, call, axes)
         if any(node.reads for node in given):
-            raise Mismatch(
-                "a prior's parameters must be fixed numbers", "scale the weight with a `let` instead"
-            )
+            hint = "draw `z ~ normal(0, 1)`, then shift and scale it: `let w = mean + sd * z`"
+            raise Mismatch("a prior's parameters must be fixed numbers", hint)
         parameters = tuple(nodes.spread(node, axes).detail[..., 0] for node in given)
         if call.function.text == "dirichlet":
             excepted = excepted | (parameters[0] == 0)
@@ -118,7 +136,8 @@ def _check_prior(weight: Weight) -> None:
     prior, free = weight.prior, ~weight.excepted
     if weight.is_simplex and not (weight.variable.axes and free.any(axis=-1).all()):
         raise Mismatch(
-            "`dirichlet` shares out 1 over a set, so it needs a table with an entry that is not fixed at 0"
+            "`dirichlet` shares out 1 over a set, so it needs a table with an entry that is not fixed at 0",
+            None if weight.variable.axes else f"write `weight {weight.name}[Set]`; one share is `beta(a, b)`",
         )
     for name, values in zip(prior.parameters, weight.parameters, strict=False):
         if not np.isfinite(values[free]).all():
@@ -135,7 +154,8 @@ def check_function(checker: Checker, function: tree.Function) -> None:
     scope, name = checker.scope, function.name
     parameters = [parameter.text for parameter in function.parameters]
     if name.text in scope.functions or name.text in calls.BUILT_IN:
-        raise SpecError.of(f"there is already a function `{name.text}`", name.span)
+        what = "function" if name.text in scope.functions else "built-in"
+        raise SpecError.of(f"there is already a {what} `{name.text}`", name.span, "choose another name")
     if len(set(parameters)) < len(parameters):
         raise SpecError.of("two parameters have the same name", name.span)
     exempt: set[tree.Syntax] = set()
@@ -143,7 +163,7 @@ def check_function(checker: Checker, function: tree.Function) -> None:
         if isinstance(part, tree.Call):
             if part.function.text == name.text:
                 raise SpecError.of("a function cannot call itself", part.span)
-            if part.function.text not in (*scope.functions, *calls.BUILT_IN):
+            if part.function.text not in scope.functions and part.function.text not in calls.BUILT_IN:
                 raise calls.unknown_function(checker, part.function)
             exempt |= {part.function, *(keyword.name for keyword in part.keywords)}
             exempt.update(part.arguments[:1] if part.function.text == "previous" else ())
@@ -155,6 +175,4 @@ def check_function(checker: Checker, function: tree.Function) -> None:
 def keep(condition: tree.Expression) -> Keep:
     scope = Scope(raw_columns=True)
     node = Checker(scope).condition(condition)
-    if node.axes:
-        raise SpecError.of("this condition must be one true or false for each row", condition.span)
     return Keep(node, tuple(scope.columns.values()), condition.span)

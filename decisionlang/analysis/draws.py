@@ -10,7 +10,7 @@ from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.scope import located
 from decisionlang.errors import Span, SpecError
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.distributions import Domain
+from decisionlang.graph.laws import Domain
 from decisionlang.graph.nodes import FALSE, TRUE, Mismatch, Node, Role, Variable, apply
 from decisionlang.graph.story import Factor, Mask
 from decisionlang.graph.zeros import reads_weights
@@ -48,16 +48,10 @@ def draw(
 
 
 def _mask(checker: Checker, name: tree.Name, domain: Domain, mask: tree.Mask) -> Mask:
-    values = checker.scope.values
-    outer = dict(values)
     each = nodes.every_option(BOOL_OPTIONS)
-    if domain.outcomes is BOOL_OPTIONS and not domain.many:
-        values[name.text] = each
-    try:
+    is_bool = domain.outcomes is BOOL_OPTIONS and not domain.many
+    with checker.scope.meaning({name.text: each} if is_bool else {}):
         closes = checker.condition(mask.condition)
-    finally:
-        values.clear()
-        values.update(outer)
     extra = [axis for axis in closes.axes if axis not in domain.axes]
     if extra or len(set(closes.axes)) < len(closes.axes):
         message = f"this mask is a `{closes.type}`, which does not fit the options of `{name.text}`"

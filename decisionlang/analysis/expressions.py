@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from decisionlang import limits
-from decisionlang.analysis import branches, calls
+from decisionlang.analysis import branches, calls, comparisons
 from decisionlang.analysis.scope import Scope, located
 from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_bool, as_number, as_option, describe, equal, lined_up
+from decisionlang.graph.conversions import as_bool, as_number, as_option, as_type, lined_up
 from decisionlang.graph.nodes import Mismatch, Node, apply
 from decisionlang.graph.story import Noise
+from decisionlang.ops import tables
 from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type, option_type
 from decisionlang.syntax import tree
 
@@ -39,21 +40,24 @@ class Checker:
         self.noise_axes: tuple[OptionSet, ...] = ()
         self._depth = self._count = 0
 
+    @property
+    def is_spent(self) -> bool:
+        return self._count > limits.EXPANDED_EXPRESSIONS
+
     def check(self, expression: tree.Expression, expected: Type | None = None) -> Node:
         """`expected` only settles what a bare name or a literal's keys mean."""
         self._count += 1
-        if self._count > limits.EXPANDED_EXPRESSIONS or self._depth > _DEEPEST:
-            limit = f"{limits.EXPANDED_EXPRESSIONS:,} parts or {_DEEPEST} levels"
-            raise SpecError.of(
-                f"with its functions expanded, the spec has more than {limit}", expression.span
-            )
+        if self.is_spent or self._depth > _DEEPEST:
+            limit = f"{limits.EXPANDED_EXPRESSIONS:,} parts" if self.is_spent else f"{_DEEPEST} levels"
+            message = f"with its functions expanded, the spec is past the limit of {limit}"
+            raise SpecError.of(message, expression.span, "a `let` without parameters is worked out only once")
         self._depth += 1
         try:
             with located(expression.span):
                 node = self._check(expression, expected)
         finally:
             self._depth -= 1
-        if node.span is None and node.reads:
+        if node.span is None and node.op != "constant":
             node.span = expression.span
         return node
 
@@ -65,12 +69,30 @@ class Checker:
         with located(expression.span):
             return as_bool(self.check(expression, BOOL))
 
+    def fitted(self, expression: tree.Expression, type: Type, name: str) -> Node:
+        """The value of something declared with this type."""
+        value = self.check(expression, type)
+        with located(expression.span):
+            if type.kind is Kind.BOOL and value.type.kind is Kind.NUMBER:
+                hint = "a memory has the type of its start: start it at 0 to make it a number"
+                raise Mismatch(f"`{name}` is true or false, but this is a number", hint)
+            value = as_type(value, type)
+            if tables.union([type.axes, value.axes]) != type.axes:
+                hint = f"declare it with its sets, as in `{name}[{', '.join(map(str, value.axes))}]`"
+                raise Mismatch(f"`{name}` is a `{type}`, but this is a `{value.type}`", hint)
+            return nodes.spread(value, type.axes)
+
     def together(self, expressions: Sequence[tree.Expression], expected: Type | None = None) -> list[Node]:
         """Values of one type, where those that could be a bare option learn their set from the rest."""
-        choices = [self._possible_sets(expression) for expression in expressions]
+        choices = [self.possible_sets(expression) for expression in expressions]
+        # A name that is both declared and an option says least about the type, so it goes last.
+        ranks = [
+            0 if sets is None else 1 + all(self.scope.is_value(name) for name in self._bare_names(each))
+            for sets, each in zip(choices, expressions, strict=True)
+        ]
         found: dict[int, Node] = {}
-        for at in sorted(range(len(expressions)), key=lambda at: choices[at] is not None):
-            if expected is None and choices[at] is not None:
+        for at in sorted(range(len(expressions)), key=ranks.__getitem__):
+            if expected is None and ranks[at] == 1:
                 shared = set.intersection(*(sets for sets in choices if sets is not None))
                 expected = option_type(shared.pop()) if len(shared) == 1 else None
             found[at] = node = self.check(expressions[at], expected)
@@ -101,19 +123,25 @@ class Checker:
         name = self.written(expression)
         return self.scope.sets.get(name.text) if isinstance(name, tree.Name) else None
 
-    def _possible_sets(self, expression: tree.Expression) -> set[OptionSet] | None:
-        """The sets that this could be a bare option of; None where it has a type of its own."""
+    def _bare_names(self, expression: tree.Expression) -> Iterator[str]:
+        """The names that could be this expression's value; "" for anything else."""
         match expression:
             case tree.Name():
                 name = self.written(expression)
-                return (set(self.scope.owners(name.text)) or None) if isinstance(name, tree.Name) else None
+                yield name.text if isinstance(name, tree.Name) else ""
             case tree.Conditional():
-                parts = [self._possible_sets(expression.then), self._possible_sets(expression.otherwise)]
+                yield from self._bare_names(expression.then)
+                yield from self._bare_names(expression.otherwise)
             case tree.Match() | tree.Literal():
-                parts = [self._possible_sets(arm.value) for arm in expression.arms]
+                for arm in expression.arms:
+                    yield from self._bare_names(arm.value)
             case _:
-                return None
-        return None if None in parts else set.intersection(*(part or set() for part in parts))
+                yield ""
+
+    def possible_sets(self, expression: tree.Expression) -> set[OptionSet] | None:
+        """The sets that this could be a bare option of; None where it has a type of its own."""
+        owners = [set(self.scope.owners(name)) for name in self._bare_names(expression)]
+        return set.intersection(*owners) if all(owners) else None
 
     def _check(self, expression: tree.Expression, expected: Type | None) -> Node:
         match expression:
@@ -132,10 +160,7 @@ class Checker:
                 operand = self.number(expression.operand)
                 return apply("negate", operand) if expression.operator == "-" else operand
             case tree.Comparison():
-                sides = zip(expression.operators, expression.operands, expression.operands[1:], strict=False)
-                return functools.reduce(
-                    functools.partial(apply, "and"), [self._compare(*side) for side in sides]
-                )
+                return comparisons.check(self, expression)
             case tree.Operation():
                 return self._operation(expression)
             case tree.Index():
@@ -144,14 +169,13 @@ class Checker:
                 return calls.check(self, expression, expected)
             case tree.Conditional() | tree.Match() | tree.Literal():
                 return branches.check(self, expression, expected)
-            case tree.Listing() if expected and expected.kind is Kind.BOOL and expected.axes:
-                return self._among(nodes.every_option(expected.axes[-1]), expression)
             case tree.Listing():
-                raise Mismatch("a list stands only after `in`", "a table is written `{ north: 1, else: 0 }`")
-        raise Mismatch(
-            "text can only be compared with a key column, or with a column in a `keep`",
-            "an option is written without quotes",
-        )
+                return comparisons.listed_options(self, expression, expected)
+        assert isinstance(expression, tree.Text)
+        hint = 'only a `group` key, or a column in a `keep`, is compared with "text"'
+        if self.scope.owners(expression.text):
+            hint = f"an option is written without quotes: `{expression.text}`"
+        raise Mismatch("text cannot be used here", hint)
 
     def _argument(self, argument: Argument, expected: Type | None) -> Node:
         if expected not in argument.checked:
@@ -160,63 +184,31 @@ class Checker:
         return argument.checked[expected]
 
     def _operation(self, operation: tree.Operation) -> Node:
-        operand = self.condition if operation.operators[0] in ("and", "or") else self.number
-        result = operand(operation.operands[0])
-        for operator, right in zip(operation.operators, operation.operands[1:], strict=True):
-            result = apply(operator, *lined_up(result, operand(right)))
-        return result
-
-    def _compare(self, operator: str, left: tree.Expression, right: tree.Expression) -> Node:
-        if operator in ("!=", "not in"):
-            return apply("not", self._compare("==" if operator == "!=" else "in", left, right))
-        if operator == "in":
-            return self._contains(left, right)
-        if operator != "==":
-            return apply(operator, *lined_up(self.number(left), self.number(right)))
-        for column, other in ((left, right), (right, left)):
-            name = self.written(column)
-            if isinstance(name, tree.Name) and self.scope.is_column(name.text):
-                value = self.written(other)
-                if isinstance(value, tree.Text):
-                    return self.scope.column(name, BOOL, value.text)
-                if isinstance(value, tree.Name) and value.text in ("true", "false"):
-                    return equal(self.condition(column), self.condition(other))
-        return equal(*self.together([left, right]))
-
-    def _contains(self, item: tree.Expression, container: tree.Expression) -> Node:
-        if isinstance(container, tree.Listing):
-            if self._possible_sets(item) is None and not any(map(self._is_text, container.items)):
-                return self._among(self.check(item), container)
-            return nodes.any_of([self._compare("==", item, other) for other in container.items])
-        table = self.check(container, BOOL)
-        if table.type.kind is not Kind.BOOL or not table.axes:
-            raise Mismatch(
-                f"`in` needs a list or a `many`, but this is {describe(table)}", span=container.span
+        signs = set(operation.operators)
+        operand = self.condition if signs <= {"and", "or"} else self.number
+        first, *rest = lined_up(*map(operand, operation.operands))
+        steps = list(zip(operation.operators, rest, strict=True))
+        if signs <= {"+", "-"} and len(steps) >= nodes.LONGEST_RUN:
+            return nodes.joined(
+                "+", [first, *(x if sign == "+" else apply("negate", x) for sign, x in steps)]
             )
-        return self._pick(table, [item])
-
-    def _is_text(self, expression: tree.Expression) -> bool:
-        return isinstance(self.written(expression), tree.Text)
-
-    def _among(self, value: Node, listing: tree.Listing) -> Node:
-        found = nodes.spread(nodes.FALSE, value.axes)
-        for item in listing.items:
-            with located(item.span):
-                found = apply("or", found, equal(value, self.check(item, value.type.over(()))))
-        return found
+        if signs <= {"and", "or"}:
+            return nodes.joined(signs.pop(), [first, *rest])
+        return functools.reduce(lambda left, step: apply(step[0], left, step[1]), steps, first)
 
     def _index(self, index: tree.Index) -> Node:
         table = self.check(index.table, NUMBER)
         if len(index.indices) > len(table.axes):
             sets = f"has only {len(table.axes)} to pick along" if table.axes else "is not a table"
             raise Mismatch(f"`{index.table.span.text}` {sets}")
-        return self._pick(table, index.indices)
+        return nodes.pick(table, *self.indices(table, index.indices))
 
-    def _pick(self, table: Node, indices: Sequence[tree.Expression]) -> Node:
+    def indices(self, table: Node, indices: Sequence[tree.Expression]) -> tuple[list[int], list[Node]]:
+        """The axis that each index picks along, and the option that it picks."""
         free = dict(enumerate(table.axes))
         along, options = [], []
         for expression in indices:
-            named = self._possible_sets(expression) or set()
+            named = self.possible_sets(expression) or set()
             guess = next((axis for axis in free.values() if axis in named), next(iter(free.values())))
             index = self.check(expression, option_type(guess))
             fitting = [at for at, axis in free.items() if axis == index.type.options]
@@ -225,4 +217,4 @@ class Checker:
             with located(expression.span):
                 options.append(as_option(index, free.pop(at)))
             along.append(at)
-        return nodes.pick(table, along, options)
+        return along, options

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from decisionlang.analysis.declarations import declared_type, slot_axes
-from decisionlang.analysis.scope import Scope
+from decisionlang.analysis.scope import AlreadyReported, Scope
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
 from decisionlang.graph.nodes import Node, Role, Variable, apply
@@ -18,6 +18,9 @@ class History:
     def __init__(self, story: Story, scope: Scope, statements: Sequence[tree.Statement]) -> None:
         self.story, self.scope = story, scope
         self._statements = {name.text: each for each in statements for name in tree.declared_names(each)}
+        self.is_broken = False
+        """Whether a `group` or `order` statement was at fault."""
+        self._keys: dict[str, Node] = {}
         self._lags: dict[str, tuple[list[Variable], Variable | None]] = {}
 
     def declare(self, statement: tree.Group | tree.Order) -> None:
@@ -43,11 +46,13 @@ class History:
     def level(self, per: tree.Name | None, what: str, span: Span) -> int:
         """The level of group that something carried lasts for."""
         group = self.story.group
+        if self.is_broken:
+            raise AlreadyReported
         if group is None or self.story.order is None:
             raise SpecError.of(
                 f"{what} carries over from row to row, so `group` and `order` must stand above it",
                 span,
-                "as in `group player` and `order round`; `group none` and `order file` take the file as it is",
+                "as in `group player` and `order round`; or `group none` and `order file`, for one sequence",
             )
         if per is None:
             return len(self.story.opens) - 1
@@ -86,9 +91,9 @@ class History:
             type = type.over(slot_axes(self.scope, slot)[0] + type.axes)
             return [Variable(label, Role.PREVIOUS, type, name.span)], None
         if self.scope.is_column(name.text):
-            self.scope.column(name, NUMBER)
+            self._keys[name.text] = self.scope.column(name, NUMBER)
             return [Variable(label, Role.PREVIOUS, NUMBER, name.span)], None
-        if statement is None:
+        if statement is None or name.text in self.scope.broken:
             raise self.scope.unknown(name, list(self._statements))
         hint = "a `let` above an `update` keeps the old value; to carry anything else, use a `memory`"
         raise SpecError.of(
@@ -106,6 +111,5 @@ class History:
                     (happened, decisions[name].when),
                 ]
             else:
-                source = self.scope.values.get(name) or self.scope.columns[name, NUMBER.kind, None].variable
-                pairs = [(values[0], source)]
+                pairs = [(values[0], self._keys.get(name) or self.scope.values[name])]
             story.carries += [Carry(variable, source, level) for variable, source in pairs if variable]

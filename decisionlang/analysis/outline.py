@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import networkx as nx
@@ -12,8 +13,8 @@ from decisionlang.graph.nodes import Node, Role, Variable, in_order
 from decisionlang.graph.story import Story
 
 
-def _label(variable: Variable) -> str:
-    return f"{variable.name}[{', '.join(map(str, variable.axes))}]" if variable.axes else variable.name
+def _label(name: str, value: Node) -> str:
+    return f"{name}[{', '.join(map(str, value.axes))}]" if value.axes else name
 
 
 def _names(variables: frozenset[Variable]) -> list[str]:
@@ -60,55 +61,67 @@ def outline(graph: FactorGraph) -> dict[str, Any]:
 
 
 def named_graph(graph: FactorGraph) -> nx.DiGraph:
-    """The factor graph with text for keys. Each node has a `kind`, a `label`, and a `type` if it is a variable."""
-    story, network = graph.story, nx.DiGraph()
-    keys: dict[Node, str] = {}
+    """The factor graph with text for keys. Each node has a `kind` and a `label`, and a variable a `type`."""
+    story, drawn = graph.story, _NamedGraph()
+    for feature in story.features:
+        drawn.variable(feature.variable, "feature")
+    for weight in story.weights:
+        drawn.variable(weight.variable, weight.kind)
+    for carry in story.carries:
+        drawn.carried(carry.variable)
+    for step, factor in enumerate(story.factors, 1):
+        is_first = factor.level is not None
+        label = f"{factor.form}, on the first row of {_per(story, factor.level)}" if is_first else factor.form
+        kind = "decision" if factor.kind == "decision" else "state"
+        given = drawn.step(factor.name, label, factor.reads, kind, factor.drawn, step)
+        drawn.keys.update(dict.fromkeys(factor.variables, given))
+    for mark in story.reports:
+        drawn.step(mark.name, "report", mark.node.reads, "report", mark.node, mark.position)
+    for carry in story.carries:
+        variable, last = carry.variable, drawn.keys.get(carry.source)
+        if variable.role is Role.MEMORY:
+            end = len(story.factors) + 1
+            last = drawn.step(variable.name, "update", carry.source.reads, "memory", variable, end)
+        if last:
+            drawn.network.add_edge(last, drawn.keys[variable], carried=True)
+    return drawn.network
 
-    def add(name: str, kind: str, label: str, variables: tuple[Node, ...] = (), **attributes: Any) -> str:
-        key = next(
-            key for n in range(len(network) + 1) if (key := f"{name}#{n + 1}" if n else name) not in network
-        )
-        network.add_node(key, kind=kind, label=label, **attributes)
-        keys.update(dict.fromkeys(variables, key))
+
+class _NamedGraph:
+    def __init__(self) -> None:
+        self.network = nx.DiGraph()
+        self.keys: dict[Node, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def _add(self, name: str, **attributes: Any) -> str:
+        self._counts[name] += 1
+        key = name if self._counts[name] == 1 else f"{name}#{self._counts[name]}"
+        self.network.add_node(key, **attributes)
         return key
 
-    def connect(reads: frozenset[Variable], key: str) -> None:
-        network.add_edges_from((keys[each], key) for each in in_order(reads) if each in keys)
+    def variable(self, variable: Variable, kind: str, name: str | None = None, **attributes: Any) -> None:
+        label, type = _label(variable.name, variable), str(variable.type)
+        self.keys[variable] = self._add(
+            name or variable.name, kind=kind, label=label, type=type, **attributes
+        )
 
-    for kind, variable in [
-        *(("feature", each.variable) for each in story.features),
-        *((w.kind, w.variable) for w in story.weights),
-    ]:
-        add(variable.name, kind, _label(variable), (variable,), type=str(variable.type))
-    for carry in story.carries:
-        variable, kind = carry.variable, "state" if carry.variable.role is Role.STATE else "memory"
-        if variable.role is Role.PREVIOUS and variable.name in network:
-            keys[variable] = variable.name
+    def carried(self, variable: Variable) -> None:
+        if variable.role is not Role.PREVIOUS:
+            self.variable(variable, variable.role.value, f"{variable.name} (carried)", step=0)
+        elif variable.name in self.network:
+            self.keys[variable] = variable.name
         else:
-            name = variable.name if variable.role is Role.PREVIOUS else f"{variable.name} (carried)"
-            add(name, kind, _label(variable), (variable,), type=str(variable.type), step=0)
-    for step, factor in enumerate(story.factors, 1):
-        key = add(f"{factor.name} ~", "factor", factor.form, step=step)
-        connect(factor.reads, key)
-        kind = "decision" if factor.kind == "decision" else "state"
-        network.add_edge(
-            key, add(factor.name, kind, factor.name, factor.variables, type=str(factor.drawn.type), step=step)
+            self.variable(variable, "memory", step=0)
+
+    def step(
+        self, name: str, form: str, reads: frozenset[Variable], kind: str, value: Node, step: int
+    ) -> str:
+        """Adds a factor and what it gives, and returns the latter's key."""
+        sign = "~" if kind in ("decision", "state") else "="
+        factor = self._add(f"{name} {sign}", kind="factor", label=form, step=step)
+        self.network.add_edges_from(
+            (self.keys[each], factor) for each in in_order(reads) if each in self.keys
         )
-    for mark in story.reports:
-        connect(
-            mark.node.reads, add(mark.name, "report", mark.name, type=str(mark.node.type), step=mark.position)
-        )
-    for carry in story.carries:
-        variable, last = carry.variable, keys.get(carry.source)
-        if variable.role is Role.MEMORY:
-            last = add(
-                variable.name,
-                "memory",
-                _label(variable),
-                type=str(variable.type),
-                step=len(story.factors) + 1,
-            )
-            connect(carry.source.reads, last)
-        if last:
-            network.add_edge(last, keys[variable], carried=True)
-    return network
+        given = self._add(name, kind=kind, label=_label(name, value), type=str(value.type), step=step)
+        self.network.add_edge(factor, given)
+        return given

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from decisionlang.analysis.habits import other_name
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
@@ -13,7 +14,7 @@ from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type
 from decisionlang.syntax import tree
 
 LITERALS = {"true": nodes.TRUE, "false": nodes.FALSE, "inf": nodes.constant(float("inf"))}
-_OTHER_LANGUAGES = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false", "Inf": "inf"}
+RAW_COLUMNS = 'this condition reads the columns as the file has them: compare them with numbers or "text"'
 
 
 class AlreadyReported(Exception):
@@ -39,7 +40,9 @@ class Scope:
         self.functions: dict[str, tree.Function] = {}
         self.declared: dict[str, Span] = {}
         self.broken: set[str] = set()
-        self.further_down: dict[str, Span] = {}
+        """Names whose declaration was at fault. A function's ends in `()`."""
+        self.further_down: dict[str, tree.Statement] = {}
+        self.declaring: set[str] = set()
         self.keys: set[str] = set()
         """Columns that can be read without being declared. In a `keep`, all can."""
         self.raw_columns = raw_columns
@@ -53,6 +56,8 @@ class Scope:
             raise SpecError.of(f"`{name.text}` is a value of its own, and cannot be declared", name.span)
         if name.text in self.declared:
             hint = "choose another name; a value that changes is a `memory`, moved with `update`"
+            if self.declared[name.text] == name.span:
+                hint = "its file is included twice; include it once, above both uses"
             raise SpecError.of(
                 f"`{name.text}` is already declared, at {self.declared[name.text]}", name.span, hint
             )
@@ -64,6 +69,18 @@ class Scope:
         else:
             self.values[name.text] = value
 
+    @contextmanager
+    def meaning(self, values: dict[str, Node]) -> Iterator[None]:
+        """Lets names stand for other values for a while."""
+        outer = {name: self.values.pop(name) for name in values if name in self.values}
+        self.values |= values
+        try:
+            yield
+        finally:
+            for name in values:
+                del self.values[name]
+            self.values |= outer
+
     def owners(self, option: str) -> dict[OptionSet, int]:
         """The sets that have this option, and its position in each."""
         return self._owners.get(option, {})
@@ -73,6 +90,8 @@ class Scope:
             return self.sets[name.text]
         if name.text in self.values:
             raise SpecError.of(f"`{name.text}` is not a set", name.span)
+        if owners := self.owners(name.text):
+            raise SpecError.of(f"`{name.text}` is not a set, but an option of {listed(owners)}", name.span)
         raise self.unknown(name, list(self.sets))
 
     def position(self, options: OptionSet, key: tree.Name | tree.Number) -> int:
@@ -83,7 +102,8 @@ class Scope:
         return self.owners(text)[options]
 
     def is_column(self, name: str) -> bool:
-        return name not in self.declared and name not in LITERALS and (self.raw_columns or name in self.keys)
+        is_taken = name in self.declared or name in self.values or name in LITERALS
+        return not is_taken and (self.raw_columns or name in self.keys)
 
     def column(self, name: tree.Name, type: Type, equals: str | None = None) -> Node:
         key = (name.text, type.kind, equals)
@@ -91,13 +111,17 @@ class Scope:
             self.columns[key] = Feature(Variable(name.text, Role.FEATURE, type, name.span), equals=equals)
         return self.columns[key].variable
 
+    def is_value(self, name: str) -> bool:
+        """Whether the name means something other than an option."""
+        return name in self.values or name in self.sets or name in LITERALS or self.is_column(name)
+
     def is_known(self, name: str) -> bool:
-        return name in self.declared or name in LITERALS or self.is_column(name) or bool(self.owners(name))
+        return self.is_value(name) or bool(self.owners(name))
 
     def resolve(self, name: tree.Name, expected: Type | None) -> Node:
         """The one reading of a bare name that fits its place."""
         text = name.text
-        if text in self.broken:
+        if text in self.broken and text not in self.declared:
             raise AlreadyReported
         declared = self._declared(name, expected)
         owners = self.owners(text)
@@ -119,8 +143,8 @@ class Scope:
             )
         readings = [f"an option of `{options}`" for options in owners]
         readings += ["the declared name"] if declared is not None else []
-        hint = f"write `{next(iter(owners))}.{text}` for the option"
-        hint += ", or rename the declared name" if declared is not None else ""
+        hint = f"write {listed((f'{options}.{text}' for options in owners), 'or')}"
+        hint += " for the option, or rename the declared name" if declared is not None else ""
         raise SpecError.of(f"`{text}` could be {' or '.join(readings)}", name.span, hint)
 
     def _declared(self, name: tree.Name, expected: Type | None) -> Node | None:
@@ -134,16 +158,19 @@ class Scope:
         text = name.text
         if text in self.broken:
             return AlreadyReported()
+        if self.raw_columns:
+            return SpecError.of(f"`{text}` cannot be used here", name.span, RAW_COLUMNS)
+        if text in self.declaring:
+            hint = f"`previous({text})` is a column on the row before, and a `memory` carries anything else"
+            return SpecError.of(f"`{text}` is used in its own declaration", name.span, hint)
         if text in self.further_down:
-            place = self.further_down[text]
-            message = f"`{text}` is not known yet at this point: it is declared on line {place.line}"
-            hint = (
-                f"a line can use only what stands above it; `previous({text})` is a column on the row before"
-            )
+            below = self.further_down[text]
+            message = f"`{text}` is not known yet at this point: it is declared at {below.span}"
+            hint = "a line can use only what stands above it"
+            if isinstance(below, tree.Feature | tree.Decision):
+                hint += f"; `previous({text})` is its value on the row before"
             return SpecError.of(message, name.span, hint)
         if text in self.functions:
             return SpecError.of(f"`{text}` is a function", name.span, f"call it: `{text}(…)`")
-        suggestion = (
-            f"write `{_OTHER_LANGUAGES[text]}`" if text in _OTHER_LANGUAGES else did_you_mean(text, known)
-        )
+        suggestion = other_name(text) or did_you_mean(text, known)
         return SpecError.of(f"`{text}` is not declared", name.span, suggestion)

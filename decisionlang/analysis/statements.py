@@ -7,18 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from decisionlang.analysis import declarations, draws
+from decisionlang.analysis.carrying import Carrier
 from decisionlang.analysis.declarations import Declared, declared_type, slot_axes
 from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.history import History
 from decisionlang.analysis.scope import AlreadyReported, Scope, located, not_supported
-from decisionlang.errors import Diagnostic, SpecError
-from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_type
+from decisionlang.errors import Diagnostic, Span, SpecError
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
-from decisionlang.graph.story import Carry, Feature, Marked, Response, Story
+from decisionlang.graph.story import Feature, Marked, Response, Story
 from decisionlang.graph.zeros import reads_weights
-from decisionlang.ops import tables
-from decisionlang.ops.types import Kind, Type
+from decisionlang.ops.types import Kind
 from decisionlang.syntax import tree
 
 _MOST_ERRORS = 20
@@ -49,6 +47,12 @@ def _with_masks(statements: Sequence[tree.Statement]) -> Iterator[tuple[tree.Sta
     return iter(groups)
 
 
+def _introduced(statement: tree.Statement) -> list[str]:
+    if isinstance(statement, tree.Function):
+        return [f"{statement.name.text}()"]
+    return [name.text for name in tree.declared_names(statement)]
+
+
 def _takes_masks(statement: tree.Statement) -> bool:
     is_draw = isinstance(statement, tree.Update) and statement.sign == "~"
     return is_draw or isinstance(statement, tree.Decision | tree.State)
@@ -56,54 +60,57 @@ def _takes_masks(statement: tree.Statement) -> bool:
 
 class _Builder:
     def __init__(self, statements: Sequence[tree.Statement], learned: set[str]) -> None:
-        self.statements, self.learned = statements, learned
+        self.statements = statements
         self.story, self.scope = Story(), Scope()
         self.checker = Checker(self.scope)
         self.history = History(self.story, self.scope, statements)
         self.scope.previous = self.history.previous
-        self.scope.further_down = {
-            n.text: n.span for each in statements[::-1] for n in tree.declared_names(each)
-        }
-        self.carried: dict[str, tuple[Variable, int]] = {}
-        self.states: set[str] = set()
+        self.scope.further_down = {name: each for each in statements[::-1] for name in _introduced(each)}
+        self.carrier = Carrier(self.checker, self.history, learned)
+        self.decided: set[str] = set()
 
     def build(self) -> Story:
-        errors: list[Diagnostic] = []
+        errors: dict[Span | None, Diagnostic] = {}
         for statement, masks in _with_masks(self.statements):
+            self.scope.declaring = set(_introduced(statement))
             try:
                 with located(statement.span):
                     self._add(statement, masks)
                 continue
             except SpecError as error:
-                errors += error.diagnostics
+                errors.setdefault(error.diagnostics[0].span, error.diagnostics[0])
             except RecursionError:
-                errors.append(Diagnostic("this statement is nested too deeply", statement.span))
+                errors[statement.span] = Diagnostic("this statement is nested too deeply", statement.span)
             except AlreadyReported:
                 pass
             self._give_up_on(statement)
-            if len(errors) >= _MOST_ERRORS:
+            if len(errors) >= _MOST_ERRORS or self.checker.is_spent:
                 break
         if errors:
-            raise SpecError(*dict.fromkeys(errors))
+            raise SpecError(*errors.values())
         self.history.connect()
         self.story.features += self.scope.columns.values()
-        for name, (variable, level) in self.carried.items():
-            self.story.carries.append(Carry(variable, self.scope.values[name], level))
+        self.carrier.connect()
         return self.story
 
     def _give_up_on(self, statement: tree.Statement) -> None:
-        names = [name.text for name in tree.declared_names(statement) if name.text not in self.scope.declared]
+        """Keeps the lines below from repeating this statement's fault."""
+        scope = self.scope
+        names = _introduced(statement)
         if isinstance(statement, tree.Set):
-            names += [member.name.text for member in statement.members]
-        if isinstance(statement, tree.Function):
-            names.append(f"{statement.name.text}()")
-        self.scope.broken.update(names)
+            names += [member.name.text for member in statement.members if not scope.owners(member.name.text)]
+        elif isinstance(statement, tree.Long):
+            names.append(statement.set_name.text)
+        elif isinstance(statement, tree.Group | tree.Order):
+            names += [name.text for name in statement.names]
+            self.history.is_broken = True
+        scope.broken.update(name for name in names if name not in scope.declared)
         if isinstance(statement, tree.Decision):
+            self.decided.add(statement.name.text)
             # Its own name is still good for the lines below, if its type was.
             with contextlib.suppress(SpecError, AlreadyReported):
-                type = declared_type(self.scope, statement.type).type
-                self.scope.declare(statement.name, Variable(statement.name.text, Role.DECISION, type, None))
-                self.scope.broken.discard(statement.name.text)
+                type = declared_type(scope, statement.type).type
+                scope.declare(statement.name, Variable(statement.name.text, Role.DECISION, type, None))
 
     def _add(self, statement: tree.Statement, masks: list[tree.Mask]) -> None:
         match statement:
@@ -130,14 +137,17 @@ class _Builder:
                 self._decision(statement, masks)
             case tree.State():
                 for name in statement.names:
-                    self._state(statement, name, masks)
+                    self.carrier.state(statement, name, masks)
             case tree.Memory():
                 for slot in statement.slots:
-                    self._memory(statement, slot)
+                    self._mark(slot.name, self.carrier.memory(statement, slot))
             case tree.Update():
-                self._update(statement, masks)
+                self.carrier.update(statement, masks)
             case tree.Mask():
-                raise Mismatch("a `mask` must stand right below a decision, a state or a state's update")
+                raise Mismatch(
+                    "a `mask` must stand right below a decision, a state or a state's update",
+                    "move any `let` or `feature` that it needs above that statement",
+                )
             case _:
                 raise not_supported("`long`", statement.span)
 
@@ -179,98 +189,27 @@ class _Builder:
         noises = self.checker.noises = []
         self.checker.noise_axes = type.axes
         try:
-            value = self._fitted(written, type, f"`{name.text}`")
+            value = self.checker.fitted(written, type, name.text)
         finally:
             self.checker.noises = None
         return Response(variable, value, tuple(noises), None, position)
-
-    def _fitted(self, written: tree.Expression, type: Type, what: str) -> Node:
-        with located(written.span):
-            value = as_type(self.checker.check(written, type), type)
-            if tables.union([type.axes, value.axes]) != type.axes:
-                raise Mismatch(f"{what} is a `{type}`, but this is a `{value.type}`")
-            return nodes.spread(value, type.axes)
 
     def _decision(self, statement: tree.Decision, masks: list[tree.Mask]) -> None:
         name, self.scope.used = statement.name, []
         declared = declared_type(self.scope, statement.type)
         when = draws.condition(self.checker, statement.when)
         factor = draws.draw(self.checker, "decision", name, declared, statement.distribution, masks)
-        earlier = {
-            each.name.text
-            for each in self.statements[: self.statements.index(statement)]
-            if isinstance(each, tree.Decision)
-        }
-        named = [used for used in self.scope.used if used.text in earlier]
+        named = [used for used in self.scope.used if used.text in self.decided]
         if named and statement.word == "decision":
             message = f"`{name.text}` depends on the decision `{named[0].text}` above it"
             raise SpecError.of(
                 message, named[0].span, f"write `then {name.text}` in place of `decision {name.text}`"
             )
-        if not earlier and statement.word == "then":
+        if not self.decided and statement.word == "then":
             raise SpecError.of(
                 "no decision stands above this `then`", name.span, f"write `decision {name.text}`"
             )
         factor = replace(factor, column=statement.column.text if statement.column else name.text)
         self.story.factors += draws.under(when, factor, statement.span)
         self.scope.declare(name, factor.drawn)
-
-    def _state(self, statement: tree.State, name: tree.Name, masks: list[tree.Mask]) -> None:
-        declared = declared_type(self.scope, statement.type)
-        if declared.many:
-            raise Mismatch(
-                "a state cannot be a `many`", "declare a `bool` state for each option", statement.type.span
-            )
-        factor = draws.draw(self.checker, "state", name, declared, statement.distribution, masks)
-        per = statement.per
-        if not (per and per.text == "row" and "row" not in (self.story.group or ())):
-            level = self.history.level(per, "a state without `per row`", name.span)
-            before = Variable(name.text, Role.STATE, declared.type, name.span)
-            factor = replace(factor, when=self.story.opens[level], otherwise=before, level=level)
-            self.carried[name.text] = before, level
-        self.scope.declare(name, factor.drawn)
-        self.story.factors.append(factor)
-        self.states.add(name.text)
-
-    def _memory(self, statement: tree.Memory, slot: tree.Slot) -> None:
-        name = slot.name
-        level = self.history.level(statement.per, "a memory", name.span)
-        axes, excepted = slot_axes(self.scope, slot)
-        if excepted.any():
-            raise Mismatch("`except` is for features and weights", span=slot.span)
-        first = self.checker.check(statement.start)
-        if first.type.kind is Kind.DISTRIBUTION:
-            raise Mismatch(
-                "a memory starts from a value", "what is drawn at random is a `state`", statement.start.span
-            )
-        type = first.type.over(axes or first.axes)
-        start = self._fitted(statement.start, type, f"`{name.text}`")
-        draws.refuse_states(start, "a memory")
-        before = Variable(name.text, Role.MEMORY, type, name.span)
-        before.learned = name.text in self.learned or reads_weights(start)
-        self._mark(name, nodes.spread(nodes.choose(self.story.opens[level], start, before), type.axes))
-        self.carried[name.text] = before, level
-
-    def _update(self, statement: tree.Update, masks: list[tree.Mask]) -> None:
-        name, values = statement.name, self.scope.values
-        is_state = name.text in self.states
-        if not is_state and name.text not in self.carried:
-            if name.text not in self.scope.declared:
-                raise self.scope.unknown(name, [*self.states, *self.carried])
-            raise SpecError.of(
-                f"only a state or a memory can be updated, and `{name.text}` is neither", name.span
-            )
-        if (statement.sign == "~") != is_state:
-            what, sign = ("state", "~") if is_state else ("memory", "=")
-            raise SpecError.of(
-                f"`{name.text}` is a {what}, so its update is written with `{sign}`", name.span
-            )
-        old, when = values[name.text], draws.condition(self.checker, statement.when)
-        if is_state:
-            factor = draws.draw(self.checker, "update", name, Declared(old.type), statement.value, masks)
-            self.story.factors += draws.under(when, replace(factor, otherwise=old), statement.span)
-            values[name.text] = factor.drawn
-            return
-        new = nodes.choose(when, self._fitted(statement.value, old.type, f"`{name.text}`"), old)
-        draws.refuse_states(new, "a memory")
-        values[name.text] = nodes.spread(new, old.axes)
+        self.decided.add(name.text)

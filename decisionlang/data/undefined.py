@@ -9,12 +9,15 @@ import numpy as np
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, DecisionError, Span
 from decisionlang.graph.evaluator import Evaluator, at_rows, descend, over_rows
-from decisionlang.graph.nodes import Node, Role, Variable
+from decisionlang.graph.nodes import Node, Role, Variable, outcomes_of
 from decisionlang.graph.story import Carry
+from decisionlang.ops import tables
+from decisionlang.ops.library import NUMPY
 from decisionlang.ops.operators import REDUCTIONS
-from decisionlang.ops.types import Array, OptionSet
+from decisionlang.ops.types import Array, Kind
 
-Entry = dict[OptionSet, int]
+Entry = int
+"""A position in a flattened table."""
 
 _GUARD = "only the branch taken counts, so guard it, as in `a / b if b > 0 else 0`"
 
@@ -36,36 +39,39 @@ class Trail:
         self, root: Node, rows: Array, span: Span, hidden: Mapping[Node, Array] | None = None
     ) -> DecisionError:
         """Why `root` is undefined on the first of `rows`, given those values of hidden variables."""
-        row, entry = self.table.first(rows), Entry()
+        row, entry = self.table.first(rows), None
         while True:
             here = self._row(root, row, hidden or {})
             cause, entry, span = _origin(root, here, entry, span)
             if cause not in self.sources or row == 0:
                 return self._explain(cause, here, entry, row, rows, span)
             # Step back to the row on which the carried value went bad.
-            history = self.values[cause][tuple(entry.get(axis, 0) for axis in cause.axes)][: row + 1]
+            history = self._over_rows(cause, entry)[: row + 1]
             sound = np.flatnonzero(~np.isnan(history))
             root, row, hidden = self.sources[cause], int(sound[-1]) if len(sound) else 0, None
             rows = np.array([row])
+
+    def _over_rows(self, variable: Node, entry: Entry) -> Array:
+        return over_rows(self.values[variable][np.unravel_index(entry, variable.type.shape)], len(self.table))
 
     def _row(self, root: Node, row: int, hidden: Mapping[Node, Array]) -> dict[Node, Array]:
         known: dict[Node, Array] = {
             each: hidden[each] if each in hidden else at_rows(self.values[each], [row]) for each in root.reads
         }
         parts = list(descend([root]))
-        return {node: value[..., 0] for node, value in zip(parts, Evaluator(parts)(known), strict=True)}
+        return dict(zip(parts, Evaluator(parts)(known), strict=True))
 
     def _explain(
         self, cause: Node, here: dict[Node, Array], entry: Entry, row: int, rows: Array, span: Span
     ) -> DecisionError:
         if isinstance(cause, Variable) and cause.role is Role.FEATURE:
-            index = tuple(entry.get(axis, 0) for axis in cause.axes)
-            blank = np.isnan(over_rows(self.values[cause][index], len(self.table)))
-            columns = self.columns[cause]
-            flat = int(np.ravel_multi_index(index, cause.type.shape)) if index else 0
-            column = columns[flat * len(columns) // cause.type.size] or cause.name
+            blank, columns = np.isnan(self._over_rows(cause, entry)), self.columns[cause]
+            column = columns[entry * len(columns) // cause.type.size] or cause.name
             place = self.table.places(rows[blank[rows]])
-            hint = f"fill it in, or guard it, as in `0 if missing({cause.name}) else {cause.name}`"
+            stand_in = {Kind.NUMBER: "0", Kind.BOOL: "false"}.get(cause.type.kind) or outcomes_of(
+                cause
+            ).options[0]
+            hint = f"fill it in, or guard it, as in `{stand_in} if missing({cause.name}) else {cause.name}`"
             return DataError.of(
                 f"column `{column.strip()}` is blank where its value is needed ({place})", span, hint
             )
@@ -75,56 +81,44 @@ class Trail:
             return DataError.of(
                 message, span, "a blank decision can be summed out for a `state`, but not for a `memory`"
             )
-        operands = [float(_at(here[arg], arg, entry)) for arg in cause.args if set(arg.axes) <= set(entry)]
+        operands = [float(here[arg].flat[at]) for arg, at in _used(cause, here, entry)]
         problem, advice = _problem(cause, operands, span)
         return DataError.of(f"{problem} ({place})", span, advice)
 
 
-def _at(value: Array, node: Node, entry: Entry) -> Array:
-    return value[tuple(entry.get(axis, slice(None)) for axis in node.axes)]
-
-
-def _origin(node: Node, here: dict[Node, Array], entry: Entry, span: Span) -> tuple[Node, Entry, Span]:
+def _origin(node: Node, here: dict[Node, Array], entry: Entry | None, span: Span) -> tuple[Node, Entry, Span]:
     """The deepest node on the path that an undefined entry took, and the nearest place in the spec."""
+    entry = int(np.isnan(here[node]).argmax()) if entry is None else entry
     while True:
-        entry = {axis: entry[axis] for axis in node.axes if axis in entry}
-        left = [axis for axis in node.axes if axis not in entry]
-        found = np.argwhere(np.isnan(_at(here[node], node, entry)))
-        entry |= dict(zip(left, found[0].tolist() if len(found) else [0] * len(left), strict=True))
         if not isinstance(node, Variable):
             span = node.span or span
-        for arg, at in _used(node, here, entry):
-            if np.isnan(_at(here[arg], arg, at)).any():
-                node, entry = arg, at
-                break
-        else:
+        undefined = [(arg, at) for arg, at in _used(node, here, entry) if np.isnan(here[arg].flat[at])]
+        if not undefined:
             return node, entry, span
+        node, entry = undefined[0]
 
 
 def _used(node: Node, here: dict[Node, Array], entry: Entry) -> list[tuple[Node, Entry]]:
     """The arguments, and their entries, that one entry of `node` depends on."""
-    if node.op == "if":
-        return [
-            (arg, entry)
-            for arg in (node.args[0], node.args[1 if _at(here[node.args[0]], node.args[0], entry) else 2])
-        ]
+    index = np.unravel_index(entry, node.type.shape)
+    numbered = [np.arange(arg.type.size).reshape(*arg.type.shape, 1) for arg in node.args]
+    if node.op in REDUCTIONS:
+        reduced = np.moveaxis(numbered[0], node.detail, range(-len(node.detail), 0))[index]
+        return [(node.args[0], at) for at in reduced.ravel().tolist()]
+
+    def lined(at: int, skipped: int = 0) -> tuple[Node, Entry]:
+        entries = tables.align(numbered[at], node.args[at].axes, node.axes[skipped:])
+        return node.args[at], np.broadcast_to(entries, (*node.type.shape[skipped:], 1))[
+            index[skipped:]
+        ].item()
+
     if node.op == "stack":
-        return [(node.args[entry[node.axes[0]]], entry)]
-    table = node.args[0] if node.args else node
-    if node.op == "entry":
-        return [(table, entry | {table.axes[node.detail[0]]: node.detail[1]})]
-    if node.op == "pick":
-        options = [float(_at(here[arg], arg, entry)) for arg in node.args[1:]]
-        if not all(option >= 0 for option in options):
-            return [(arg, entry) for arg in node.args[1:]]
-        return [
-            (
-                table,
-                entry
-                | {table.axes[at]: int(option) for at, option in zip(node.detail, options, strict=True)},
-            )
-        ]
-    return [(arg, entry) for arg in node.args]
+        return [lined(int(index[0]), 1)]
+    if node.op in ("entry", "pick"):
+        picked = node.compute(NUMPY, [numbered[0], *(here[arg] for arg in node.args[1:])]).flat[entry]
+        return [*map(lined, range(1, len(node.args)))] if np.isnan(picked) else [(node.args[0], int(picked))]
+    used = [*map(lined, range(len(node.args)))]
+    return [used[0], used[1 if here[node.args[0]].flat[used[0][1]] else 2]] if node.op == "if" else used
 
 
 def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str | None]:
@@ -140,13 +134,18 @@ def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str |
             f"a probability of {operands[0]:g} is not between 0 and 1",
             "`sigmoid` turns any number into one",
         )
-    if span.text.startswith("chance") and cause.span is None:
-        return "the entries of `chance` are all zero, or one is negative or infinite", None
+    if cause.op == "shares":
+        entry, total = operands
+        if total == entry == 0:
+            hint = "guard it, as in `chance(t) if sum(t) > 0 else uniform()`"
+            return "the entries of a `chance` are all zero", hint
+        hint = "its entries are shares; for utilities, use `softmax`"
+        return f"an entry of a `chance` is {'infinite' if total == np.inf else 'negative'}", hint
     if cause.op in ("constant", "pick", "numbered"):
-        hint = "`previous(x)` has none on a first row, nor a decision whose `when` is false; see `previous(x, first)`"
-        return f"{text} needs a value that is missing", hint
+        hint = "`previous(x)` is missing on a first row, and so is a decision whose `when` is false; "
+        return f"{text} needs a value that is missing", f"{hint}use `previous(x, first)` or `missing(x)`"
     if cause.span is None or cause.op in REDUCTIONS:
-        return f"{text} is undefined, because a utility is infinite or no option is left", None
+        return f"{text} is undefined, because a value in it is infinite", "close an option with `mask when`"
     shown = [f"{operand:g}" for operand in operands]
     formula = f" {cause.op} ".join(shown) if len(shown) == 2 else f"{cause.op}({', '.join(shown)})"
     return f"{text} is undefined: it comes to {formula}", _GUARD

@@ -47,20 +47,21 @@ class _Interval:
         self.centre = np.broadcast_to(self.prior.centre(*self.parameters), self.low.shape)[:, 0]
 
     def constrain(self, xp: Library, x: Array) -> tuple[Array, Array, Array]:
+        log_distances: tuple[Array, ...] = (x,)
         if all(self.sides):
-            up, down = _log_sigmoids(xp, x)
-            value, stretch = (
-                self.low + (self.high - self.low) * xp.exp(up),
-                np.log(self.high - self.low) + up + down,
-            )
+            up, down = log_distances = _log_sigmoids(xp, x)
+            value = self.low + (self.high - self.low) * xp.exp(up)
+            stretch = np.log(self.high - self.low) + up + down
         elif any(self.sides):
             value, stretch = self.low + xp.exp(x) if self.sides[0] else self.high - xp.exp(x), x
         else:
             value, stretch = x, np.zeros((1, 1))
         if self.prior.log_scale:
             return xp.exp(value), self.constant - xp.sum(value, (0,)), xp.sum(stretch + value, (0,))
-        log_prior = self.constant + xp.sum(self.prior.log_kernel(xp, value, *self.parameters), (0,))
-        return value, log_prior, xp.sum(stretch, (0,))
+        kernel = self.prior.log_kernel(xp, value, *self.parameters)
+        for power, log_distance in zip(self.prior.powers(*self.parameters), log_distances, strict=False):
+            kernel = kernel + power * log_distance
+        return value, self.constant + xp.sum(kernel, (0,)), xp.sum(stretch, (0,))
 
     def unconstrain(self, table: Array) -> Array:
         value = np.where(np.isnan(table[self.entries]), self.centre, table[self.entries])
@@ -84,15 +85,15 @@ class _Shares:
         self.entries, self.shape = entries.ravel(), entries.shape
         self.size = entries.size - len(entries)
         self.room, self.concentration = room[:, None, None], weight.parameters[0].ravel()[entries][..., None]
-        count, alphas = entries.shape[1], self.concentration
+        alphas = self.concentration
         self.constant = float(log_gamma(alphas.sum(axis=1)).sum() - log_gamma(alphas).sum())
-        self._before = np.tri(count, count - 1, -1)
 
     def constrain(self, xp: Library, x: Array) -> tuple[Array, Array, Array]:
         rows, count = self.shape
         taken, left = _log_sigmoids(xp, x.reshape(rows, count - 1, x.shape[-1]))
-        own = xp.concatenate([taken, xp.zeros((rows, 1, x.shape[-1]))], axis=1)
-        log_shares = own + xp.sum(self._before[None, :, :, None] * left[:, None], (2,)) if count > 1 else own
+        whole = xp.zeros((rows, 1, x.shape[-1]))
+        before = xp.running_sum(xp.concatenate([whole, left], axis=1))
+        log_shares = before + xp.concatenate([taken, whole], axis=1)
         log_prior = self.constant + ((self.concentration - 1) * log_shares).sum(axis=(0, 1))
         return (
             (self.room * xp.exp(log_shares)).reshape(rows * count, -1),

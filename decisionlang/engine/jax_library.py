@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -84,6 +85,11 @@ class JaxLibrary(Library):
         for at in range(1, len(choices)):
             picked = jnp.where(position == at, choices[at], picked)
         return picked
+
+    def running_sum(self, table: Array) -> Array:
+        if table.shape[1] > _UNROLLED:
+            return jnp.cumsum(table, axis=1)
+        return jnp.stack(list(itertools.accumulate(jnp.unstack(table, axis=1))), axis=1)
 
     def segment_sum(self, table: Array, segments: Array, count: int) -> Array:
         return jax.ops.segment_sum(table.T, segments, count, indices_are_sorted=True).T

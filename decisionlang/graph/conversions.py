@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from decisionlang.graph.nodes import ZERO, Mismatch, Node, apply, constant, same
+from decisionlang.graph.nodes import ZERO, Mismatch, Node, apply, constant, joined, same
 from decisionlang.ops.types import Kind, OptionSet, Type, option_type
 
 
 def describe(node: Node) -> str:
-    if node.type.options:
-        return f"an option of `{node.type.options}`"
-    return f"a {node.type.kind.value}"
+    type = node.type
+    if type.options:
+        return f"a table of `{type.options}` options" if type.axes else f"an option of `{type.options}`"
+    return f"a table of {type.kind.value}s" if type.axes else f"a {type.kind.value}"
 
 
 def is_numeric(node: Node) -> bool:
@@ -45,11 +45,11 @@ def as_option(node: Node, options: OptionSet) -> Node:
     if node.type.options == options:
         return node
     if options.low is None or not is_numeric(node):
-        hint = (
-            "utilities go inside `softmax(…)`, and shares inside `chance(…)`"
-            if options in node.axes
-            else None
-        )
+        hint = None
+        if options in node.axes:
+            hint = "utilities go inside `softmax(…)`, and shares inside `chance(…)`"
+        elif is_numeric(node):
+            hint = f"write an option by its name, such as `{options.options[0]}`"
         raise Mismatch(f"expected an option of `{options}`, but this is {describe(node)}", hint)
     low, size = constant(options.low), constant(len(options))
     converted = apply("position", as_number(node), low, size, entry=option_type(options))
@@ -86,13 +86,16 @@ def alike(values: Sequence[Node]) -> list[Node]:
 
 def equal(a: Node, b: Node) -> Node:
     lined_up(a, b)
+    if Kind.DISTRIBUTION in (a.type.kind, b.type.kind):
+        raise Mismatch("a distribution cannot be compared", "draw a `state` from it, and compare that")
     if a.type.options and a.type.options == b.type.options:
         return same(a, b)
     if not (is_numeric(a) and is_numeric(b)):
-        raise Mismatch(f"{describe(a)} can never equal {describe(b)}")
+        hint = None
+        if is_numeric(a) or is_numeric(b):
+            hint = "write an option by its name, not its code; a column of options is `feature x: Set`"
+        raise Mismatch(f"{describe(a)} can never equal {describe(b)}", hint)
     if not (a.type.options or b.type.options):
         return apply("==", a, b)
     present = [apply(">=", side, ZERO) for side in (a, b) if side.type.options]
-    return functools.reduce(
-        functools.partial(apply, "and"), present, apply("near", as_number(a), as_number(b))
-    )
+    return joined("and", [apply("near", as_number(a), as_number(b)), *present])

@@ -1,22 +1,22 @@
-"""Every distribution, written once as expression nodes that give each option's log probability.
-
-The likelihood, filter, simulator, tracker and agent all evaluate these same nodes.
-"""
+"""Every distribution, written once as the law that it gives."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from decisionlang import limits
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_bool, as_number, as_option
+from decisionlang.graph.conversions import as_bool, as_number, as_option, lined_up
+from decisionlang.graph.evaluator import descend
+from decisionlang.graph.laws import Domain, Law, Part, log_marginals, weighed
 from decisionlang.graph.nodes import (
     FALSE,
     IMPOSSIBLE,
     ONE,
     TRUE,
-    UNDEFINED,
     ZERO,
     Mismatch,
     Node,
@@ -27,72 +27,17 @@ from decisionlang.graph.zeros import may_be_nonzero, reads_weights
 from decisionlang.ops.types import BOOL_OPTIONS, DISTRIBUTION, Kind, OptionSet
 
 
-@dataclass(frozen=True)
-class Domain:
-    """What is being drawn. A `many` is a bool for each option of its set."""
-
-    outcomes: OptionSet
-    many: OptionSet | None = None
-    open: Node = TRUE
-
-    @property
-    def axes(self) -> tuple[OptionSet, ...]:
-        return (self.outcomes, self.many) if self.many else (self.outcomes,)
-
-    @property
-    def openings(self) -> Node:
-        return self.total("sum", self.open)
-
-    @functools.cached_property
-    def any_open(self) -> Node:
-        return TRUE if self.many else self.total("any", self.open)
-
-    def total(self, reduction: str, table: Node) -> Node:
-        return nodes.reduce(reduction, nodes.spread(table, self.axes), [self.outcomes])
-
-
-@dataclass(frozen=True)
-class Part:
-    log_table: Node
-    log_share: Node = ZERO
-
-
-@dataclass(frozen=True)
-class Law:
-    parts: tuple[Part, ...]
-    """Only a `mix` over a `many` needs more than one."""
-    possible: Node
-    """False for the outcomes that no value of the weights allows."""
-    certain: Node | None = None
-    utility: Node | None = None
-    """Given where the whole law is a softmax of this table over the open options."""
-
-    @property
-    def log_table(self) -> Node:
-        return self.parts[0].log_table
-
-
 def call(name: str, *arguments: Node) -> Node:
     return Node(name, arguments, DISTRIBUTION)
 
 
 def lower(distribution: Node, domain: Domain) -> Law:
     """The law of a distribution, or of a plain value, under the domain's masks."""
-    try:
-        if distribution.type.kind is not Kind.DISTRIBUTION:
-            law = _certain(domain, distribution)
-        else:
-            law = (_either if distribution.op == "either" else DISTRIBUTIONS[distribution.op].lower)(
-                domain, *distribution.args
-            )
-    except Mismatch as mismatch:
-        if mismatch.span is None and distribution.type.kind is Kind.DISTRIBUTION:
-            mismatch.span = distribution.span
-        raise
-    parts = tuple(replace(part, log_table=nodes.spread(part.log_table, domain.axes)) for part in law.parts)
-    exact = len(parts) == 1 and not reads_weights(law.log_table)
-    possible = apply(">", law.log_table, IMPOSSIBLE) if exact else law.possible
-    return replace(law, parts=parts, possible=nodes.spread(possible, domain.axes))
+    # Innermost first, so that a `match` with hundreds of arms needs no deep recursion.
+    for node in descend([distribution], lambda node: node in domain.lowered or not _is_drawn(node)):
+        if node not in domain.lowered and (_is_drawn(node) or node is distribution):
+            domain.lowered[node] = _finished(domain, _law(domain, node))
+    return domain.lowered[distribution]
 
 
 def log_probability_of_many(law: Law, listed: Node) -> Node:
@@ -100,30 +45,50 @@ def log_probability_of_many(law: Law, listed: Node) -> Node:
     terms = []
     for part in law.parts:
         each = choose(apply("blank", listed), ZERO, nodes.pick(part.log_table, [0], [listed]))
-        terms.append(_weighed(part.log_share, nodes.reduce("sum", each, listed.axes)))
-    return functools.reduce(functools.partial(apply, "logaddexp"), terms)
+        terms.append(weighed(part.log_share, nodes.reduce("sum", each, listed.axes)))
+    return nodes.joined("logaddexp", terms)
 
 
-def log_marginals(law: Law) -> Node:
-    """Each outcome's log probability; for a `many`, option by option."""
-    terms = [_weighed(part.log_share, part.log_table) for part in law.parts]
-    return functools.reduce(functools.partial(apply, "logaddexp"), terms)
+def _is_drawn(node: Node) -> bool:
+    return node.type.kind is Kind.DISTRIBUTION
 
 
-def _weighed(log_share: Node, log_value: Node) -> Node:
-    if log_share is ZERO:
-        return log_value
-    return choose(apply("==", log_share, IMPOSSIBLE), IMPOSSIBLE, apply("+", log_share, log_value))
+def _law(domain: Domain, node: Node) -> Law:
+    if not _is_drawn(node):
+        return _certain(domain, node)
+    try:
+        law = (_either if node.op == "either" else DISTRIBUTIONS[node.op].lower)(domain, *node.args)
+        if len(law.parts) > limits.MIXTURE_PARTS:
+            raise Mismatch(f"this `many` is mixed from more than {limits.MIXTURE_PARTS:,} parts")
+    except Mismatch as mismatch:
+        mismatch.span = mismatch.span or node.span
+        raise
+    return law
+
+
+def _finished(domain: Domain, law: Law) -> Law:
+    parts = tuple(replace(part, log_table=nodes.spread(part.log_table, domain.axes)) for part in law.parts)
+    possible = law.possible
+    if len(parts) == 1 and not reads_weights(law.log_table):
+        possible = apply(">", law.log_table, IMPOSSIBLE)
+    elif reads_weights(possible):
+        possible = may_be_nonzero(possible)
+    return replace(law, parts=parts, possible=nodes.spread(possible, domain.axes))
 
 
 def _within(table: Node, allowed: tuple[OptionSet | None, ...], what: str) -> Node:
-    extra = [axis for at, axis in enumerate(table.axes) if axis not in allowed or axis in table.axes[:at]]
-    if extra:
-        raise Mismatch(
-            f"{what} runs over `{extra[0]}`, which is not what is chosen here",
-            f"pick an entry with `[…]`, or add them up with `sum(…, {extra[0]})`",
-        )
+    for axis in lined_up(table)[0].axes:
+        if axis not in allowed:
+            hint = f"pick an entry with `[…]`, or reduce it, as in `sum(…, {axis})`"
+            raise Mismatch(f"{what} cannot be a table over `{axis}` here", hint)
     return table
+
+
+def _probability(value: Node, allowed: tuple[OptionSet | None, ...]) -> Node:
+    checked = apply("probability", _within(as_number(value), allowed, "a probability"))
+    if checked.op == "constant" and (outside := np.isnan(checked.detail)).any():
+        raise Mismatch(f"a probability of {value.detail[outside][0]:g} is not between 0 and 1")
+    return checked
 
 
 def _normalised(domain: Domain, log_table: Node) -> Node:
@@ -186,23 +151,31 @@ def _logistic(domain: Domain, score: Node) -> Law:
 
 def _chance(domain: Domain, table: Node) -> Law:
     if domain.outcomes is BOOL_OPTIONS:
-        true = apply("probability", _within(as_number(table), (domain.many,), "the probability"))
+        true = _probability(table, (domain.many,))
         both = nodes.stack(BOOL_OPTIONS, [apply("-", ONE, true), true])
         return _restricted(domain, apply("log", both), may_be_nonzero(both))
     table = _within(as_number(table), domain.axes, "the table")
     if not table.axes:
-        raise Mismatch(f"`chance` needs an entry for each `{domain.outcomes}`, but this is one number")
-    if domain.open is TRUE:
-        shares = apply("/", choose(apply("<", table, ZERO), UNDEFINED, table), domain.total("sum", table))
-        # Where all are zero, every option stays in view so that the fault is found.
-        some = may_be_nonzero(table)
-        return Law((Part(apply("log", shares)),), apply("or", some, apply("not", domain.total("any", some))))
-    nothing = domain.total("all", choose(apply("blank", table), FALSE, apply("==", table, ZERO)))
-    return _restricted(domain, choose(nothing, UNDEFINED, apply("log", table)), TRUE)
+        raise Mismatch(
+            f"`chance` needs an entry for each `{domain.outcomes}`, but this is one number",
+            f"write a table, as in `chance({{ {domain.outcomes.options[0]}: p, else: 1 - p }})`",
+        )
+    if nodes.is_constant(table, 0) or (table.op == "constant" and (table.detail < 0).any()):
+        raise Mismatch("the entries of `chance` must be 0 or more, and not all 0")
+    if domain.open is not TRUE:
+        # A closed option's entry may be blank or infinite: it matters only in that not all are zero.
+        is_zero = choose(apply("blank", table), FALSE, apply("==", table, ZERO))
+        total = domain.total("sum", choose(domain.open, table, apply("not", is_zero)))
+        return _restricted(domain, apply("log", apply("shares", table, total)), TRUE)
+    total = domain.total("sum", table)
+    # Where all are zero, every option stays in view so that the fault is found.
+    some = may_be_nonzero(table)
+    possible = apply("or", some, apply("not", domain.total("any", some)))
+    return Law((Part(apply("log", apply("/", apply("shares", table, total), total))),), possible)
 
 
 def _tremble(domain: Domain, intended: Node, slip: Node) -> Law:
-    slip = apply("probability", _within(as_number(slip), (domain.many,), "the probability"))
+    slip = _probability(slip, (domain.many,))
     others = apply("-", domain.openings, ONE)
 
     def shaken(part: Part) -> Part:
@@ -216,14 +189,14 @@ def _tremble(domain: Domain, intended: Node, slip: Node) -> Law:
 
 
 def _mix(domain: Domain, share: Node, first: Node, second: Node) -> Law:
-    share = apply("probability", _within(as_number(share), (), "the probability"))
+    share = _probability(share, ())
     parts, possible = [], FALSE
-    for portion, side in ((share, first), (apply("-", ONE, share), second)):
-        law = lower(side, domain)
-        parts += [Part(part.log_table, _weighed(part.log_share, apply("log", portion))) for part in law.parts]
+    sides = lower(first, domain), lower(second, domain)
+    for portion, law in zip((share, apply("-", ONE, share)), sides, strict=True):
+        parts += [Part(part.log_table, weighed(part.log_share, apply("log", portion))) for part in law.parts]
         possible = apply("or", possible, apply("and", may_be_nonzero(portion), law.possible))
     mixed = Law(tuple(parts), possible)
-    return mixed if domain.many else Law((Part(log_marginals(mixed)),), possible)
+    return mixed if domain.many else Law((Part(log_marginals(mixed)),), possible, mixed=(share, *sides))
 
 
 def _either(domain: Domain, condition: Node, then: Node, otherwise: Node) -> Law:

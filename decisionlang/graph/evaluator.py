@@ -37,9 +37,9 @@ class Evaluator:
         self.outputs = tuple(outputs)
         self.inputs = [node for node in nodes if is_input(node)]
         self._steps = [node for node in nodes if not is_input(node)]
-        self._last_reader = {
-            arg: node for node in self._steps for arg in node.args if arg not in self.outputs
-        }
+        self._last_reader = {arg: node for node in self._steps for arg in node.args}
+        for output in self.outputs:
+            self._last_reader.pop(output, None)
 
     def __call__(self, known: Mapping[Node, Array], xp: Library = NUMPY) -> list[Array]:
         values = {node: known[node] for node in self.inputs}

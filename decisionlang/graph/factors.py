@@ -54,10 +54,8 @@ class FactorGraph:
 
     def in_likelihood(self) -> set[Variable]:
         """The variables on which the probability of some decision depends."""
-        found: set[Variable] = set()
-        for decision in self.story.decisions:
-            found |= {each for each in nx.ancestors(self.network, decision) if isinstance(each, Variable)}
-        return found
+        layers = nx.bfs_layers(self.network.reverse(copy=False), self.story.decisions)
+        return {each for layer in layers for each in layer if isinstance(each, Variable)}
 
     def hidden(self, unobserved: Iterable[Variable], wanted: Iterable[Variable]) -> set[Variable]:
         """What has to be summed out: the states, and the unobserved decisions that something reads."""

@@ -19,6 +19,7 @@ from decisionlang.ops.operators import ELEMENTWISE, REDUCTIONS
 from decisionlang.ops.types import BOOL, BOOL_OPTIONS, NUMBER, Array, Kind, OptionSet, Type, option_type
 
 _serials = itertools.count()
+LONGEST_RUN = 16
 
 
 class Mismatch(Exception):
@@ -53,7 +54,7 @@ class Node:
     def __init__(self, op: str, args: tuple[Node, ...], type: Type, detail: Any = None) -> None:
         check_size(type)
         self.op, self.args, self.type, self.detail = op, args, type, detail
-        self.reads: frozenset[Variable] = frozenset().union(*(arg.reads for arg in args))
+        self.reads: frozenset[Variable] = _reads(args)
         self.serial = next(_serials)
         self.span: Span | None = None
 
@@ -88,6 +89,13 @@ class Node:
             return xp.broadcast_to(lined[0], (*self.type.shape, lined[0].shape[-1]))
         function = ELEMENTWISE[self.op]
         return xp.smoothly(function.compute, *lined) if function.curved else function.compute(xp, *lined)
+
+
+def _reads(args: Sequence[Node]) -> frozenset[Variable]:
+    """Shared with an argument where it can be, so that a long chain does not copy it at each step."""
+    widest = max((arg.reads for arg in args), key=len, default=frozenset())
+    others = [arg.reads for arg in args if arg.reads is not widest and not arg.reads <= widest]
+    return widest.union(*others) if others else widest
 
 
 class Variable(Node):
@@ -164,8 +172,15 @@ def choose(condition: Node, then: Node, otherwise: Node) -> Node:
     return apply("if", condition, then, otherwise, entry=entry)
 
 
+def joined(op: str, parts: Sequence[Node]) -> Node:
+    """An associative operator over many parts, by halves, so that a long sum is not a deep one."""
+    if len(parts) <= LONGEST_RUN:
+        return functools.reduce(functools.partial(apply, op), parts)
+    return apply(op, joined(op, parts[: len(parts) // 2]), joined(op, parts[len(parts) // 2 :]))
+
+
 def any_of(conditions: Iterable[Node]) -> Node:
-    return functools.reduce(functools.partial(apply, "or"), conditions, FALSE)
+    return joined("or", [FALSE, *conditions])
 
 
 def same(a: Node, b: Node) -> Node:

@@ -9,7 +9,8 @@ import numpy as np
 
 from decisionlang.errors import Span
 from decisionlang.graph import nodes
-from decisionlang.graph.distributions import Domain, Law, log_probability_of_many
+from decisionlang.graph.distributions import log_probability_of_many
+from decisionlang.graph.laws import Domain, Law
 from decisionlang.graph.nodes import Node, Role, Variable
 from decisionlang.ops.priors import PRIORS, Prior
 from decisionlang.ops.types import Array, OptionSet

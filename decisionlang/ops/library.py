@@ -28,9 +28,9 @@ class Library:
 
         return ndtr(x)
 
-    def times_log(self, factor: Array, x: Array) -> Array:
-        """`factor * log(x)`, and 0 where the factor is."""
-        return factor * self.log(self.where(factor == 0, 1.0, x))
+    def running_sum(self, table: Array) -> Array:
+        """Along the middle of three axes."""
+        return np.cumsum(table, axis=1)
 
     def select(self, choices: Array, position: Array) -> Array:
         """`choices[position]` along the first axis, entry by entry."""

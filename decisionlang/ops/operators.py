@@ -60,6 +60,11 @@ def _probability(xp: Library, p: Array) -> Array:
     return xp.where((p >= -_ROUNDING) & (p <= 1 + _ROUNDING), rounded, _NAN)
 
 
+def _shares(xp: Library, entry: Array, total: Array) -> Array:
+    """`entry`, where it can be a share of `total`."""
+    return xp.where((entry >= 0) & (total > 0) & xp.isfinite(total), entry, _NAN)
+
+
 ELEMENTWISE: dict[str, Elementwise] = {
     "+": Elementwise(lambda xp, a, b: a + b),
     "-": Elementwise(lambda xp, a, b: a - b),
@@ -86,6 +91,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "position": Elementwise(_position, flat=True),
     "numbered": Elementwise(lambda xp, option, low: xp.where(option < 0, _NAN, option + low), flat=True),
     "probability": Elementwise(_probability),
+    "shares": Elementwise(_shares),
     "logaddexp": _curve(lambda xp, a, b: xp.logaddexp(a, b)),
     "minimum": _curve(lambda xp, a, b: xp.minimum(a, b)),
     "maximum": _curve(lambda xp, a, b: xp.maximum(a, b)),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from decisionlang.ops.library import Library
 from decisionlang.ops.types import Array
 
 _INF = float("inf")
@@ -24,7 +25,7 @@ class Prior:
     parameters: tuple[str, ...]
     bounds: Callable[..., tuple[Array, Array]]
     log_kernel: Callable[..., Array]
-    """(library, value, …): the part of the log density that depends on the value."""
+    """(library, value, …): the part of the log density that depends on the value, but for `powers`."""
     log_normaliser: Callable[..., Array]
     centre: Callable[..., Array]
     draw: Callable[..., Array] | None
@@ -35,6 +36,8 @@ class Prior:
     """The parameters' values where the call gives none."""
     log_scale: bool = False
     """It is even in the logarithm of the value."""
+    powers: Callable[..., tuple[Array, ...]] = lambda *_: ()
+    """Those of the distances to the lower and upper bound, which are precise only as logarithms."""
 
     def allows(self, parameters: Sequence[Array]) -> Array:
         low, high = self.bounds(*parameters)
@@ -56,16 +59,21 @@ def _last_two(*parameters: Array) -> tuple[Array, Array]:
     return parameters[-2], parameters[-1]
 
 
+def _level(xp: Library, x: Array, *_: Array) -> Array:
+    return xp.zeros_like(x)
+
+
 def _log_mass(df: Array, mean: Array, sd: Array, low: Array, high: Array) -> Array:
     """The log of what truncation leaves of a Student t, or of a normal where `df` is infinite."""
     if np.isinf(low).all() and np.isinf(high).all():
         return 0.0
-    from scipy.special import stdtr
+    from scipy.special import log_ndtr, stdtr
 
     start, end = (low - mean) / sd, (high - mean) / sd
     # The lower tail is the precise one.
     start, end = np.where(start > 0, -end, start), np.where(start > 0, -start, end)
-    return np.log(stdtr(df, end) - stdtr(df, start))
+    below, within = (log_ndtr(x) if np.isinf(df).all() else np.log(stdtr(df, x)) for x in (start, end))
+    return within + np.log(-np.expm1(below - within))
 
 
 def _inside(mean: Array, sd: Array, low: Array, high: Array) -> Array:
@@ -142,25 +150,27 @@ PRIORS: dict[str, Prior] = {
     "gamma": Prior(
         ("shape", "rate"),
         _above_zero,
-        lambda xp, x, shape, rate: xp.times_log(shape - 1, x) - rate * x,
+        lambda xp, x, shape, rate: -rate * x,
         lambda shape, rate: log_gamma(shape) - shape * np.log(rate),
         lambda shape, rate: shape / rate,
         lambda rng, shape, rate: rng.gamma(shape, 1 / rate),
         positive=("shape", "rate"),
+        powers=lambda shape, rate: (shape - 1,),
     ),
     "beta": Prior(
         ("a", "b"),
         lambda a, b: (0.0, 1.0),
-        lambda xp, x, a, b: xp.times_log(a - 1, x) + xp.times_log(b - 1, 1 - x),
+        _level,
         lambda a, b: log_gamma(a) + log_gamma(b) - log_gamma(a + b),
         lambda a, b: a / (a + b),
         lambda rng, a, b: rng.beta(a, b),
         positive=("a", "b"),
+        powers=lambda a, b: (a - 1, b - 1),
     ),
     "uniform": Prior(
         ("low", "high"),
         _last_two,
-        lambda xp, x, low, high: xp.zeros_like(x),
+        _level,
         lambda low, high: np.log(high - low),
         lambda low, high: (low + high) / 2,
         lambda rng, low, high: low + rng.random(low.shape) * (high - low),
@@ -176,12 +186,12 @@ PRIORS: dict[str, Prior] = {
         defaults=(0.0, _INF),
         log_scale=True,
     ),
-    "flat": Prior((), _anywhere, lambda xp, x: xp.zeros_like(x), lambda: 0.0, lambda: 0.0, None),
-    # The entries of a Dirichlet share their normaliser, which is worked out with their transform.
+    "flat": Prior((), _anywhere, _level, lambda: 0.0, lambda: 0.0, None),
+    # The entries of a Dirichlet have one density together, which is worked out with their transform.
     "dirichlet": Prior(
         ("concentration",),
         lambda concentration: (0.0, 1.0),
-        lambda xp, x, concentration: xp.times_log(concentration - 1, x),
+        _level,
         lambda concentration: 0.0,
         lambda concentration: concentration,
         None,

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Token, Tree, UnexpectedInput
 from lark.visitors import Transformer_NonRecursive
 
 from decisionlang import limits
-from decisionlang.bundled import GRAMMARS
 from decisionlang.errors import Diagnostic, Source, Span, SpecError
 from decisionlang.syntax import tree
+from decisionlang.syntax.lalr import parser
 from decisionlang.syntax.mistakes import STATEMENT_WORDS, explain
 
 _MOST_SYNTAX_ERRORS = 10
@@ -42,12 +41,6 @@ _PLAIN_RULES: dict[str, type[tree.Syntax]] = {
 }
 
 
-@functools.cache
-def _parser() -> Lark:
-    grammar = (GRAMMARS / "decision.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start=["spec", "expression"], propagate_positions=True)
-
-
 def parse_spec(source: Source) -> tuple[tree.Statement, ...]:
     """Raises one `SpecError` with every syntax error, each from a different statement."""
     _check_size(source)
@@ -55,7 +48,7 @@ def parse_spec(source: Source) -> tuple[tree.Statement, ...]:
     resume = 0
     while len(errors) < _MOST_SYNTAX_ERRORS:
         try:
-            parsed = _parser().parse(" " * resume + source.text[resume:], start="spec")
+            parsed = parser().parse(" " * resume + source.text[resume:], start="spec")
         except UnexpectedInput as fault:
             diagnostic, place = explain(fault, source)
             errors.append(diagnostic)
@@ -73,7 +66,7 @@ def parse_spec(source: Source) -> tuple[tree.Statement, ...]:
 def parse_expression(source: Source) -> tree.Expression:
     _check_size(source)
     try:
-        parsed = _parser().parse(source.text, start="expression")
+        parsed = parser().parse(source.text, start="expression")
     except UnexpectedInput as fault:
         raise SpecError(explain(fault, source)[0]) from None
     return _check_depth(_Builder(source).transform(parsed))
@@ -81,7 +74,7 @@ def parse_expression(source: Source) -> tree.Expression:
 
 def _check_size(source: Source) -> None:
     if len(source.text) > limits.SPEC_CHARACTERS:
-        raise SpecError.of(f"{source.name} is longer than the limit of {limits.SPEC_CHARACTERS:,} characters")
+        raise SpecError.of(f"{source.name} is past the limit of {limits.SPEC_CHARACTERS:,} characters")
 
 
 def _check_depth(root: Any) -> Any:
