@@ -1,6 +1,12 @@
-"""Standard errors at an optimum: classical, and robust to clustering."""
+"""Standard errors at an optimum: classical, and robust to clustering.
+
+A covariance is kept as a root, [dimension, directions], whose columns are independent steps of one
+standard error. Differences along them stay accurate however closely the weights are correlated.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,58 +14,81 @@ from decisionlang.data import keys
 from decisionlang.diagnostics.identifiability import jacobian
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.inference.density import Objective
 from decisionlang.ops.types import Array
 
 # A bounded coordinate this flat has run off towards the edge of its range.
 _EDGE_CURVATURE = 1e-3
 _FEWEST_CLUSTERS = 5
+# This many standard errors from a true peak, the log likelihood is lower by about 0.001.
+_PROBE = 0.05
+_CLIFF = 1.0
+# Eigenvalues of the curvature, scaled to a unit diagonal: lost in rounding, doubtful, and plainly not flat.
+_LOST, _DOUBTFUL, _CURVED = 1e-14, 1e-7, 1e-4
+_STEP = 1e-4
 
 
 def at_edge(coordinates: Coordinates, position: Array, curvature: Array) -> Array:
     return (coordinates.bounded_sides > 0) & (np.diag(curvature) < _EDGE_CURVATURE) & (abs(position) > 4)
 
 
-def covariance(curvature: Array, inside: Array, flat_directions: int) -> Array:
-    """The inverse over the coordinates that are `inside`, leaving out the flattest directions."""
+def classical_root(
+    objective: Objective, position: Array, curvature: Array, inside: Array, flat_directions: int
+) -> Array:
+    """Of the inverse over the coordinates that are `inside`, leaving out the flattest directions."""
     inside = inside & (np.diag(curvature) > 0)
-    block = np.ix_(inside, inside)
     scale = np.sqrt(np.diag(curvature)[inside])
-    values, vectors = np.linalg.eigh(np.nan_to_num(curvature[block] / scale / scale[:, None]))
-    kept = (values > 1e-10) & ((np.arange(len(values)) >= flat_directions) | (values > 1e-4))
-    inverse = np.zeros_like(curvature)
-    inverse[block] = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T / scale / scale[:, None]
-    return inverse
+    values, vectors = np.linalg.eigh(
+        np.nan_to_num(curvature[np.ix_(inside, inside)] / scale / scale[:, None])
+    )
+    kept = (np.arange(len(values)) >= flat_directions) | (values > _CURVED)
+    root = np.zeros((len(position), kept.sum()))
+    root[inside] = vectors[:, kept] / np.sqrt(np.maximum(abs(values[kept]), _LOST)) / scale[:, None]
+    if (values[kept] > _DOUBTFUL).all():
+        return root
+    # A feature far from 0, such as a date, leaves a ridge so narrow that it must be measured lengthwise.
+    whitened = -_along(root, lambda at: objective(at).gradient @ root, position)
+    values, vectors = np.linalg.eigh(np.nan_to_num(whitened + whitened.T) / 2)
+    return root @ vectors[:, values > _CURVED] / np.sqrt(values[values > _CURVED])
 
 
-def robust_covariance(
-    likelihood: Likelihood, coordinates: Coordinates, position: Array, classical: Array
-) -> Array | None:
-    """The sandwich, clustered by the outermost `group` key, or by row without one."""
+def _along(root: Array, function: Callable[[Array], Array], position: Array) -> Array:
+    count = root.shape[1]
+    return jacobian(lambda steps: function(position + root @ steps), np.zeros(count), np.full(count, _STEP))
+
+
+def on_plateau(objective: Objective, position: Array, root: Array) -> Array:
+    """The coordinates that stopped on a slope that levels off, as with perfectly separated data.
+
+    The standard error there is so vast that a small part of it leads back over the cliff. Where no
+    curvature is left at all, the way back to 0 does.
+    """
+    top, found = objective(position).value, np.zeros(len(position), bool)
+    for at, error in enumerate(np.linalg.norm(root, axis=1)):
+        step = _PROBE * root @ root[at] / error if error else position * (np.arange(len(position)) == at)
+        found[at] = top - min(objective(position + step).value, objective(position - step).value) > _CLIFF
+    return found
+
+
+def robust_root(likelihood: Likelihood, coordinates: Coordinates, position: Array, root: Array) -> Array:
+    """Of the sandwich, clustered by the outermost `group` key or else by row; empty with too few clusters."""
     dataset = likelihood.dataset
     story = dataset.story
     if story.group:
         clusters = keys.keys(dataset.table, dataset.keys[0], story.group_span)[0]
     else:
         clusters = np.arange(len(dataset)) * (story.group is None)
-    if len(np.unique(clusters[dataset.counted])) < max(
-        _FEWEST_CLUSTERS, int(np.count_nonzero(np.diag(classical))) + 1
-    ):
-        return None
+    count = root.shape[1]
+    if not count or len(np.unique(clusters[dataset.counted])) < max(_FEWEST_CLUSTERS, count + 1):
+        return root[:, :0]
 
     def by_cluster(position: Array) -> Array:
         return np.bincount(clusters, likelihood.by_row(coordinates.constrain(position[:, None]).weights))
 
-    scores = jacobian(
-        by_cluster,
-        position,
-        np.where(np.diag(classical) > 0, np.sqrt(np.diag(classical)).clip(max=10), 1) * 1e-4,
-    )
-    return classical @ (scores.T @ scores) @ classical
+    return root @ np.linalg.qr(np.nan_to_num(_along(root, by_cluster, position)), mode="r").T
 
 
-def errors(slopes: Array, covariance: Array | None) -> Array:
+def errors(slopes: Array, root: Array) -> Array:
     """By the delta method; NaN where nothing moves."""
-    if covariance is None:
-        return np.full(len(slopes), np.nan)
-    variances = ((slopes @ covariance) * slopes).sum(axis=1)
-    return np.sqrt(np.where(variances > 0, variances, np.nan))
+    lengths = np.linalg.norm(slopes @ root, axis=1)
+    return np.where(lengths > 0, lengths, np.nan)

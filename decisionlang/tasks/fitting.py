@@ -14,7 +14,7 @@ from decisionlang.analysis import lints
 from decisionlang.data.contradictions import notes_on_variety
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.diagnostics import convergence, identifiability, standard_errors, states
+from decisionlang.diagnostics import convergence, identifiability, states
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
@@ -24,9 +24,10 @@ from decisionlang.errors import DataError, SpecError, UsageError, counted, liste
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.inference.density import Density, NoFiniteStart
 from decisionlang.inference.nuts import sample
-from decisionlang.inference.optimise import curvature, maximise
+from decisionlang.inference.optimise import maximise
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
+from decisionlang.tasks import uncertainty
 from decisionlang.tasks.quantities import Reported
 
 T = TypeVar("T")
@@ -34,7 +35,6 @@ T = TypeVar("T")
 _STARTS = {"nuts": 4, "map": 8, "mle": 8}
 _RESCUE_STARTS = 8
 _SAME_HEIGHT = 1e-3
-_NEAR_EDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -151,39 +151,28 @@ class _Fitting:
             self.warnings.append(
                 f"the search stopped short of a peak: {best.message}. Try more `--starts`, or `--init`"
             )
-        errors = [np.full(len(self.reported.names), np.nan)] * 2
+        errors, converged = [np.full(len(self.reported.names), np.nan)] * 2, best.converged
         if self.coordinates.dimension:
             flat_directions = self._check_rank(best.position)
-            errors = self._errors(best.position, curvature(density, best.position), flat_directions)
+            found = uncertainty.at_optimum(
+                self.likelihood,
+                self.reported,
+                density,
+                best.position,
+                is_mle=settings.method == "mle",
+                flat_directions=flat_directions,
+                unidentified=self.unidentified,
+            )
+            errors, converged = found.errors, converged and not found.failures
+            self.notes += found.notes
+            self.warnings += found.failures
             self._check_states(best.position)
             self._check_peaks([(each.value, each.position) for each in optima if each.converged])
         return {
             "quantities": self.reported.quantities(best.position[None, None], self.unidentified, *errors),
             "log_likelihood": self.likelihood.checked_total(self._weights(best.position)),
-            "converged": best.converged,
+            "converged": converged,
         }
-
-    def _errors(self, position: Array, hessian: Array, flat_directions: int) -> list[Array]:
-        coordinates, reported, is_mle = self.coordinates, self.reported, self.settings.method == "mle"
-        edge = standard_errors.at_edge(coordinates, position, hessian)
-        covariances: list[Array | None] = [
-            classical := standard_errors.covariance(hessian, ~edge, flat_directions * is_mle)
-        ]
-        covariances.append(
-            standard_errors.robust_covariance(self.likelihood, coordinates, position, classical)
-            if is_mle
-            else None
-        )
-        slopes, values = identifiability.jacobian(reported.at, position), reported.at(position)
-        width = np.where(np.isfinite(np.ptp(reported.bounds, axis=0)), np.ptp(reported.bounds, axis=0), 1.0)
-        on_edge = (abs(values - reported.bounds).min(axis=0) < _NEAR_EDGE * width) & ~reported.fixed
-        run_off = {coordinates.owners[at].variable for at in np.flatnonzero(edge)}
-        on_edge &= [owner in run_off for owner in reported.owners]
-        if on_edge.any():
-            names = listed(np.array(reported.names)[on_edge])
-            self.notes.append(f"on the edge of its prior's range, and so without a standard error: {names}")
-        blank = on_edge | (self.unidentified & is_mle)
-        return [np.where(blank, np.nan, standard_errors.errors(slopes, each)) for each in covariances]
 
     def _check_rank(self, position: Array) -> int:
         flat = identifiability.FlatDirections(self.likelihood, self.coordinates, position)
