@@ -48,7 +48,9 @@ def in_blocks(part: Direct) -> Blocks:
     extremes = None
     if isinstance(part, Logit):
         extremes = np.append(abs(part.sites.columns).max(axis=(1, 2)), part.sites.offset.max(initial=0))
-    return Blocks(jax.tree.map(cut, part.sites), cut(part.repeats) * (places < count), np.int32(used), extremes)
+    return Blocks(
+        jax.tree.map(cut, part.sites), cut(part.repeats) * (places < count), np.int32(used), extremes
+    )
 
 
 def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
@@ -77,7 +79,9 @@ def _logit_block(parameters: list[Array], sites: Contrasts, repeats: Array, bloc
 
     assert blocks.extremes is not None
     is_safe = (abs(parameters[0]) * blocks.extremes[:-1]).sum() + blocks.extremes[-1] < SAFE_EXPONENT
-    return jax.lax.cond(is_safe, functools.partial(block, False), functools.partial(block, True), sites, repeats)
+    return jax.lax.cond(
+        is_safe, functools.partial(block, False), functools.partial(block, True), sites, repeats
+    )
 
 
 def _value_and_slopes(block: Callable[..., Any], parameters: list[Array], blocks: Blocks) -> Any:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,7 +18,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine import faults, forward
 from decisionlang.engine.edges import CONSTANTS
 from decisionlang.engine.frontier import Frontier
-from decisionlang.engine.programs import on_weights
+from decisionlang.engine.programs import cores, on_weights
 from decisionlang.engine.semirings import BEST_PATH, LOGARITHMIC, SCALED, Logarithmic
 from decisionlang.engine.trellis import Layout, Trellis
 from decisionlang.graph.evaluator import over_rows
@@ -24,6 +26,7 @@ from decisionlang.ops.library import Library
 from decisionlang.ops.types import Array
 
 _WORTH_FUSING = 16
+_WORTH_THREADS = 1_000_000
 
 
 class Chain:
@@ -58,27 +61,40 @@ class Chain:
         totals, answers, beliefs = run.forward()
         if task == "beliefs":
             return beliefs
+        totals = jnp.where(layout.used, totals, 0.0)
+        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs)
         if task == "sum":
             totals = jnp.where(layout.counted, totals, 0.0).sum()
         asked = [probe for leg in self.plan.legs for probe in leg.probes]
         if any(probe.smooth for probe in asked):
             pairs = zip(asked, answers, run.smooth(beliefs), strict=True)
             answers = [smoothed if probe.smooth else filtered for probe, filtered, smoothed in pairs]
-        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs)
         for weights in (each for group in probes for each in group):
             is_sound &= forward.can_scale([*legs, weights])
         return totals, answers, is_sound
 
     def _run(self, ring: Logarithmic, task: str, known: Values) -> Any:
+        """Runs each share of the lanes on its own core, and joins the results along the lanes."""
         if (ring, task) not in self._programs:
             trace = functools.partial(self._trace, ring, task)
-            self._programs[ring, task] = on_weights(trace, self.arrays, self.fuse_matmul and ring is SCALED)
-        return self._programs[ring, task](known)
+            self._programs[ring, task] = on_weights(trace, self._shares, self.fuse_matmul and ring is SCALED)
+        return jax.tree.map(lambda *parts: np.hstack(parts), *self._programs[ring, task](known))
+
+    @functools.cached_property
+    def _shares(self) -> list[Layout]:
+        layout = self.arrays
+        lanes, work = layout.used.shape[1], self.trellis.cost_per_row * len(self.dataset)
+        count = math.gcd(lanes, cores()) if self.trellis.is_shared and work > _WORTH_THREADS else 1
+        return (
+            [layout.lanes(slice(at, at + lanes // count)) for at in range(0, lanes, lanes // count)]
+            if count > 1
+            else [layout]
+        )
 
     def _safely(self, task: str, known: Values) -> tuple[Array, list[Array]]:
         if self.trellis.is_shared:
             totals, answers, is_sound = self._run(SCALED, task, known)
-            if is_sound:
+            if is_sound.all():
                 return totals, answers
         return self._run(LOGARITHMIC, task, known)[:2]
 
@@ -87,7 +103,7 @@ class Chain:
         return self._safely("rows", known)[0].ravel()[self.trellis.lanes.places]
 
     def checked_total(self, known: Values) -> float:
-        total = float(self._safely("sum", known)[0])
+        total = float(self._safely("sum", known)[0].sum())
         if not np.isfinite(total):
             self.refuse(self.terms(known), known)
         return total

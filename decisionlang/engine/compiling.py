@@ -7,22 +7,20 @@ import os
 import pickle
 import platform
 import sys
-import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib
 import numpy as np
-import platformdirs
 from jax.experimental import serialize_executable
 
+from decisionlang import cache
+
 MEMORY_ENTRIES = 64
-DISK_BYTES = 256 * 2**20
-_SUFFIX = ".xla"
+_SHELF = "compiled"
 
 _memory: OrderedDict[str, "Executable"] = OrderedDict()
 _lock = threading.Lock()
@@ -96,7 +94,7 @@ class Program:
         with _lock:
             _compilations += 1
         if self._storable:
-            _store(self.key, flat)
+            cache.store(_SHELF, self.key, lambda: pickle.dumps(serialize_executable.serialize(flat)))
         return _remember(self.key, Executable(flat))
 
 
@@ -172,70 +170,13 @@ def _remember(key: str, executable: Executable) -> Executable:
 
 
 def _recall(key: str) -> Executable | None:
-    executable = _memory.get(key) or _load(key)
+    executable = _memory.get(key) or cache.load(_SHELF, key, _decode)
     return None if executable is None else _remember(key, executable)
 
 
-def _folder() -> Path | None:
-    """The folder of executables, unless caching is off or someone else could write there."""
-    root = os.environ.get("DECISIONLANG_CACHE")
-    if root == "":
-        return None
-    folder = Path(root or platformdirs.user_cache_dir("decisionlang")).expanduser() / "compiled"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder if _is_private(folder.stat()) else None
-
-
-def _is_private(status: os.stat_result) -> bool:
-    return sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
-
-
-def _checksum(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).digest()
-
-
-def _load(key: str) -> Executable | None:
-    # Whatever goes wrong with the cache, compiling again puts it right.
-    with contextlib.suppress(Exception):
-        if (folder := _folder()) is None:
-            return None
-        path = folder / (key + _SUFFIX)
-        with path.open("rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
-                return None
-            checksum, payload = file.read(32), file.read()
-        if checksum != _checksum(key, payload):
-            return None
-        with contextlib.suppress(OSError):
-            os.utime(path)  # Eviction goes by last use.
-        code, in_tree, out_tree = pickle.loads(payload)
-        with _float64():
-            flat = serialize_executable.deserialize_and_load(
-                code, in_tree, out_tree, backend=_device().client, execution_devices=[_device()]
-            )
-        return Executable(flat)
-    return None
-
-
-def _store(key: str, flat: jax.stages.Compiled) -> None:
-    with contextlib.suppress(Exception):
-        if (folder := _folder()) is None:
-            return
-        payload = pickle.dumps(serialize_executable.serialize(flat))
-        handle, draft = tempfile.mkstemp(suffix=_SUFFIX, dir=folder)
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(_checksum(key, payload) + payload)
-            os.replace(draft, folder / (key + _SUFFIX))
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        _evict(folder)
-
-
-def _evict(folder: Path) -> None:
-    files = [(path.stat(), path) for path in folder.glob("*" + _SUFFIX)]
-    total = 0
-    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-        total += status.st_size
-        if total > DISK_BYTES:
-            path.unlink(missing_ok=True)
+def _decode(payload: bytes) -> Executable:
+    with _float64():
+        flat = serialize_executable.deserialize_and_load(
+            *pickle.loads(payload), backend=_device().client, execution_devices=[_device()]
+        )
+    return Executable(flat)

@@ -133,7 +133,9 @@ class Logit(Direct):
         return -means @ self.repeats, squares - (means * self.repeats) @ means.T
 
 
-def rival_odds(xp: Library, coefficients: list[Array], sites: Contrasts, guarded: bool = True) -> tuple[Array, Array, Array]:
+def rival_odds(
+    xp: Library, coefficients: list[Array], sites: Contrasts, guarded: bool = True
+) -> tuple[Array, Array, Array]:
     """Each other option's odds against the chosen one over exp(top), top, and the odds of all options."""
     contrast = sum(
         (each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from decisionlang.engine.hops import Hop
 from decisionlang.engine.semirings import LEAST_LOG_STEP, LOGARITHMIC, SCALED, Logarithmic
-from decisionlang.engine.trellis import Hop, Layout
+from decisionlang.engine.trellis import Layout
 from decisionlang.ops.types import Array
 
 

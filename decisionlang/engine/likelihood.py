@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Likelihood:
     def __init__(self, graph: FactorGraph, dataset: Dataset, probes: Sequence[Probe] = ()) -> None:
         self.graph, self.dataset = graph, dataset
-        self.plan = Plan(graph, dataset.unobserved, probes)
+        self.plan = Plan(graph, dataset.unobserved, probes, relays=True)
         self.learning = Learning(dataset)
         self.with_memories = self.learning.on_numpy()
         self.directs = [

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -16,19 +18,32 @@ from decisionlang.graph.nodes import Node
 from decisionlang.ops.library import Library
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def on_weights(
-    function: Callable[[Library, Values, Any], Any], arrays: Any, fuse_matmul: bool = False
-) -> Callable[[Values], Any]:
+    function: Callable[[Library, Values, Any], Any], shares: Sequence[Any], fuse_matmul: bool = False
+) -> Callable[[Values], list[Any]]:
+    """One result for each share of the arrays. Shares have one shape, and run side by side."""
+
     @functools.cache
     def prepared(variables: tuple[Node, ...], shapes: tuple[tuple[int, ...], ...]) -> tuple[Any, Any]:
         def flat(tables: list[Any], arrays: Any) -> Any:
             return function(JAX, dict(zip(variables, tables, strict=True)), arrays)
 
-        placed = on_device(arrays)
-        return compiled(flat, list(map(np.zeros, shapes)), placed, fuse_matmul=fuse_matmul), placed
+        placed = on_device(list(shares))
+        return compiled(flat, list(map(np.zeros, shapes)), placed[0], fuse_matmul=fuse_matmul), placed
 
-    def run(known: Values) -> Any:
+    def run(known: Values) -> list[Any]:
         program, placed = prepared(tuple(known), tuple(table.shape for table in known.values()))
-        return jax.tree.map(np.asarray, program(list(known.values()), placed))
+
+        def one(arrays: Any) -> Any:
+            return jax.tree.map(np.asarray, program(list(known.values()), arrays))
+
+        if len(placed) == 1:
+            return [one(placed[0])]
+        with ThreadPoolExecutor(len(placed)) as threads:
+            return list(threads.map(one, placed))
 
     return run

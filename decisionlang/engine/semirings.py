@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
-from decisionlang.engine.trellis import Hop
+from decisionlang.engine.hops import Hop
 from decisionlang.ops.types import Array
 
 # A belief above the first, times a row's probabilities above the second, cannot underflow.
@@ -62,7 +62,7 @@ class Logarithmic:
         return jnp.where(totals == 0, -jnp.inf, jnp.log(jnp.where(totals == 0, 1.0, totals)) + tops)
 
     def advance(self, belief: Array, hop: Hop, operator: Array, codes: Array) -> Array:
-        if hop.form == "diagonal":
+        if hop.form == "diagonal" and not hop.hub:
             return self.times(belief, operator)
         flows = self.times(_gathered(belief, hop.sources[codes]), operator)
         return self.collect(flows, hop.targets[codes], hop.sizes[1])
@@ -110,12 +110,20 @@ class Scaled(Logarithmic):
         return _sums(values, targets, size)
 
     def advance(self, belief: Array, hop: Hop, operator: Array, codes: Array) -> Array:
-        if hop.form != "dense":
+        if hop.form == "sparse":
             return super().advance(belief, hop, operator, codes)
-        return belief @ operator[0] if len(operator) == 1 else (belief[:, :, None] * operator).sum(axis=1)
+        if hop.form == "dense":
+            return belief @ operator[0] if len(operator) == 1 else (belief[:, :, None] * operator).sum(axis=1)
+        main, size = hop.sizes[0] - (hop.hub == "out of"), hop.sizes[1] - (hop.hub == "into")
+        moved = belief[:, :main] * operator[:, :main]
+        if hop.form == "aligned":
+            moved = _sums(moved, hop.targets[:, :main].at[codes].get(mode="promise_in_bounds"), size)
+        if hop.hub == "into":
+            return jnp.hstack([moved, (belief * operator[:, main:]).sum(axis=1, keepdims=True)])
+        return moved + belief[:, main:] * operator[:, main:] if hop.hub else moved
 
     def normalise(self, belief: Array, owners: Array | None, lanes: int) -> tuple[Array, Array]:
-        totals = belief.sum(axis=1, keepdims=True)
+        totals = (belief @ jnp.ones(belief.shape[1]))[:, None]
         belief = belief * (1 / totals)
         return jnp.where((belief > 0) & (belief < _LEAST_BELIEF), jnp.nan, belief), jnp.log(totals)
 

@@ -81,9 +81,9 @@ class Learning:
 
         memories = self._recurrence.variables
         run = on_weights(
-            lambda xp, weights, arrays: [self.add(xp, weights, arrays)[m] for m in memories], self.arrays
+            lambda xp, weights, arrays: [self.add(xp, weights, arrays)[m] for m in memories], [self.arrays]
         )
-        return lambda weights: weights | dict(zip(memories, run(weights), strict=True))
+        return lambda weights: weights | dict(zip(memories, run(weights)[0], strict=True))
 
 
 def one_draw(weights: Values, draw: int) -> Values:

@@ -17,31 +17,16 @@ from decisionlang.analysis.plan import Plan, Probe, too_many_states
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import lay_out, rounded_up
 from decisionlang.data.merging import merge
-from decisionlang.engine.edges import CONSTANTS, PADDING, Edges, Surveyor
+from decisionlang.engine.edges import CONSTANTS, Edges, Surveyor
 from decisionlang.engine.frontier import Frontier
+from decisionlang.engine.hops import STATIC, Hop, arrange_hop
 from decisionlang.engine.staging import Sites, Staged
-from decisionlang.graph.nodes import Variable
+from decisionlang.graph.nodes import Variable, outcomes_of
 from decisionlang.ops.types import Array
 
 # Sharing stops paying once both of these are passed.
 _SHARED_STATES, _SHARED_PAIRS = 128, 200_000
 _BELIEFS_IN_CACHE = 8192
-_STATIC = {"static": True}
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Hop:
-    """One leg or probe. Each code has a list of edges, padded to one length."""
-
-    codes: Array
-    """[ticks, lanes]"""
-    sources: Array
-    targets: Array
-    entries: list[Array]
-    form: str = field(metadata=_STATIC)
-    """`diagonal` if no combination changes, `dense` if most pairs have an edge, or else `sparse`."""
-    sizes: tuple[int, int] = field(metadata=_STATIC)
 
 
 @jax.tree_util.register_dataclass
@@ -54,10 +39,20 @@ class Layout:
     """[ticks, lanes, 1], or [ticks, 1, combinations]: where a sequence begins, with weight 1."""
     owners: Array | None
     """[ticks, 1, combinations]: the lane of each combination, where lanes share a vector."""
+    used: Array
     counted: Array
-    """[ticks, lanes]"""
+    """[ticks, lanes]: the places that hold a row, and those whose row counts."""
     sites: list[Sites]
-    widths: tuple[int, ...] = field(metadata=_STATIC)
+    widths: tuple[int, ...] = field(metadata=STATIC)
+
+    def lanes(self, some: slice) -> Layout:
+        """Only where all rows share one numbering."""
+
+        def narrowed(hops: list[Hop]) -> list[Hop]:
+            return [replace(hop, codes=hop.codes[:, some]) for hop in hops]
+
+        flags = {name: getattr(self, name)[:, some] for name in ("fresh", "used", "counted")}
+        return replace(self, legs=narrowed(self.legs), probes=list(map(narrowed, self.probes)), **flags)
 
 
 class _Numbering:
@@ -74,6 +69,15 @@ class _Numbering:
         examples, kinds = merge(both, both.shape[1])
         self.columns = both[:, np.sort(examples)]
         return np.argsort(np.argsort(examples))[kinds[both.shape[1] - len(frontier) :]]
+
+    def line_up_with(self, following: _Numbering) -> None:
+        """Before a relay's spare value is spread out, all else should stay in its place."""
+        sizes = np.array([len(outcomes_of(each)) for each in self.variables])[:, None]
+        names = [each.name for each in self.variables]
+        if (self.columns == sizes).any() and names == [each.name for each in following.variables]:
+            self.numbers(
+                Frontier(np.zeros(len(following)), dict(zip(self.variables, following.columns, strict=True)))
+            )
 
     def ranks(self) -> Array:
         """Numbers that do not depend on the order of discovery."""
@@ -137,7 +141,9 @@ class Trellis:
             elif all(each.walked == len(each) for each in cuts):
                 break
         self.reachable = max(map(len, cuts))
-        self.lanes = lay_out(opens, max(_BELIEFS_IN_CACHE // max(self.reachable, 1), 1))
+        for at, cut in enumerate(cuts):
+            cut.line_up_with(cuts[(at + 1) % len(cuts)])
+        self.lanes = lay_out(opens, 2 ** max(_BELIEFS_IN_CACHE // max(self.reachable, 1), 1).bit_length())
         self._assemble_shared(surveyor, cuts, [kinds for _, kinds in codes], found)
         return True
 
@@ -150,9 +156,7 @@ class Trellis:
             following, size = (at + 1) % len(cuts), max(len(cuts[at]), 1)
             edges = Edges.join(found[at] or [_NO_EDGES])
             targets = ranks[following][edges.targets]
-            # All combinations weigh 1 where a sequence begins, so any may be the source. This one keeps
-            # a leg diagonal where it only draws the first states.
-            sources = np.where(edges.sources < 0, np.minimum(targets, size - 1), ranks[at][edges.sources])
+            sources = np.where(edges.sources < 0, -1, ranks[at][edges.sources])
             legs.append(
                 (
                     replace(edges, sources=sources, targets=targets),
@@ -247,8 +251,8 @@ class Trellis:
             np.bincount(edges.codes, minlength=codes.max() + 1)[codes].sum() for edges, codes, *_ in legs
         ) / (self.lanes.rows.size if self.is_shared else len(self.dataset))
         counted = self.dataset.counted[self.lanes.rows] & self.lanes.used
-        hops = [[_hop(*part, self.is_shared) for part in parts] for parts in (legs, *probes)]
-        self.layout = Layout(hops[0], hops[1:], fresh, owners, counted, sites, tuple(widths))
+        hops = [[arrange_hop(*part, self.is_shared) for part in parts] for parts in (legs, *probes)]
+        self.layout = Layout(hops[0], hops[1:], fresh, owners, self.lanes.used, counted, sites, tuple(widths))
 
 
 _Part = tuple[Edges, Array, int, int]
@@ -257,40 +261,3 @@ _NO_EDGES = Edges(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), {})
 
 def _width(probe: Probe) -> int:
     return probe.shape[0] * probe.shape[1]
-
-
-def _hop(edges: Edges, codes: Array, before: int, after: int, is_shared: bool) -> Hop:
-    count = int(max(codes.max(), edges.codes.max(initial=0))) + 1
-    lengths = np.bincount(edges.codes, minlength=count)
-    longest = int(lengths.max())
-    pairs = (
-        merge([edges.codes, edges.sources], len(edges.codes)).examples
-        if is_shared and before == after
-        else ()
-    )
-    if len(pairs) == len(edges.codes) and before == after and (edges.sources == edges.targets).all():
-        form, width, slots = "diagonal", before, edges.sources
-    else:
-        # A matrix product does some 30 multiplications in the time that one edge is followed.
-        form = "dense" if is_shared and before * after <= longest * (30 if count == 1 else 4) else "sparse"
-        width = max(longest, 1) if is_shared else rounded_up(longest)
-        order = np.argsort(edges.codes, kind="stable")
-        slots = np.empty(len(order), np.int64)
-        slots[order] = np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    height = rounded_up(count, 1 if count < 256 else 8) if is_shared else count
-
-    def padded(values: Array, fill: int) -> Array:
-        table = np.full((height, width), fill, np.int32)
-        table[edges.codes, slots] = values
-        return table
-
-    entries = [table.places(each) for table, each in edges.entries.items()] or [0 * edges.codes]
-    tables = [padded(each, PADDING if at == 0 else 0) for at, each in enumerate(entries)]
-    return Hop(
-        codes.astype(np.int32),
-        padded(edges.sources, 0),
-        padded(edges.targets, 0),
-        tables,
-        form,
-        (before, after),
-    )

@@ -1,6 +1,5 @@
 """Worker threads that stop when their caller does."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
@@ -9,10 +8,6 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crew:

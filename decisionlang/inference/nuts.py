@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from decisionlang.engine.compiling import Executable
+from decisionlang.engine.programs import cores
 from decisionlang.inference import kernel, modes, warmup
 from decisionlang.inference.chain import Chain, Draws
-from decisionlang.inference.crew import Crew, cores
+from decisionlang.inference.crew import Crew
 from decisionlang.inference.density import Density, Objective
 from decisionlang.inference.warmup import Warmup
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decisionlang.inference.crew import Crew, cores
+from decisionlang.engine.programs import cores
+from decisionlang.inference.crew import Crew
 from decisionlang.inference.density import Density, Point
 from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales, reach
 from decisionlang.inference.plateaus import escape, retreat, revive
@@ -26,6 +27,8 @@ class Optimum:
     converged: bool
     iterations: int
     message: str
+    curvature: np.ndarray | None = None
+    """Minus the Hessian as last measured, within a negligible step of the peak."""
 
 
 def maximise(
@@ -54,9 +57,12 @@ def curvature(density: Density, position: np.ndarray) -> np.ndarray:
 def climb(evaluate: Evaluate, point: Point, rounds: int = _ROUNDS) -> Optimum:
     if len(point.position) == 0:
         return Optimum(point.position, point.value, True, 0, _PEAK)
-    method = _climb_dense if len(point.position) <= DENSE_LIMIT else _climb_large
-    point, iterations, message = method(evaluate, point, rounds)
-    return Optimum(point.position, point.value, message == _PEAK, iterations, message)
+    if len(point.position) <= DENSE_LIMIT:
+        point, iterations, message, matrix = _climb_dense(evaluate, point, rounds)
+    else:
+        (point, iterations, message), matrix = _climb_large(evaluate, point, rounds), None
+    converged = message == _PEAK
+    return Optimum(point.position, point.value, converged, iterations, message, matrix if converged else None)
 
 
 @np.errstate(all="ignore")
@@ -77,15 +83,15 @@ def _noise(point: Point) -> float:
     return 1e-9 + 1e-14 * abs(point.value)
 
 
-def _climb_dense(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str]:
+def _climb_dense(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str, np.ndarray]:
     point, iterations, message, matrix = _ascend(evaluate, point, rounds)
     position = retreat(point, matrix)
     if position is not None and (start := evaluate(position)).finite:
-        other, more, verdict, _ = _ascend(evaluate, start, rounds)
+        other, more, verdict, its_matrix = _ascend(evaluate, start, rounds)
         iterations += more
         if other.value > point.value + TOLERANCE:
-            point, message = other, verdict
-    return point, iterations, message
+            point, message, matrix = other, verdict, its_matrix
+    return point, iterations, message, matrix
 
 
 def _ascend(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, str, np.ndarray]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from decisionlang import cache as disk_cache
 from decisionlang.engine import compiling
 from decisionlang.engine.compiling import compilations, compiled, forget, on_device
 
@@ -101,7 +102,7 @@ def test_an_unusable_or_disabled_cache_only_costs_time(cache, monkeypatch):
 
 def test_both_caches_are_bounded(cache, monkeypatch):
     compiles()
-    monkeypatch.setattr(compiling, "DISK_BYTES", 2.5 * next(cache.iterdir()).stat().st_size)
+    monkeypatch.setattr(disk_cache, "DISK_BYTES", 2.5 * next(cache.iterdir()).stat().st_size)
     monkeypatch.setattr(compiling, "MEMORY_ENTRIES", 2)
     for shift in range(2, 6):
         compiled(lambda x, shift=shift: x + shift, X)
