@@ -36,6 +36,7 @@ def load(shelf: str, key: str, decode: Callable[[bytes], T]) -> T | None:
 def store(shelf: str, key: str, encode: Callable[[], bytes]) -> None:
     with contextlib.suppress(Exception):
         folder, payload = _folder(shelf), encode()
+        (folder / key).unlink(missing_ok=True)  # Or the new file would inherit its permissions.
         with replacing(folder / key) as draft:
             draft.write_bytes(_checksum(key, payload) + payload)
             draft.chmod(0o600)
