@@ -142,7 +142,7 @@ def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ..
         if not owners and text in scope.values and (named := scope.values[text].type.options):
             return named
         if not any(options in owners for options in fitting):
-            if scope.broken and (text in scope.broken or not isinstance(key, tree.Name)):
+            if text in scope.broken or (scope.lost_a_set and not isinstance(key, tree.Name)):
                 raise AlreadyReported
             if len(fitting) == 1:
                 return fitting[0]

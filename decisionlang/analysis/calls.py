@@ -146,9 +146,12 @@ def prior_parameters(checker: Checker, call: tree.Call, axes: tables.Axes) -> li
     form = f"it is `{name}({', '.join([*prior.parameters, *(f'{key} = …' for key in prior.keywords)])})`"
     given = dict(zip(prior.parameters, call.arguments, strict=False))
     for keyword in call.keywords:
-        if keyword.name.text in given or keyword.name.text not in (*prior.parameters, *prior.keywords):
-            raise Mismatch(f"`{name}` has no `{keyword.name.text}` left to give", form, keyword.span)
-        given[keyword.name.text] = keyword.value
+        key = keyword.name.text
+        if key in given:
+            raise Mismatch(f"`{key}` is given twice", form, keyword.span)
+        if key not in (*prior.parameters, *prior.keywords):
+            raise Mismatch(f"`{name}` has no parameter `{key}`", form, keyword.span)
+        given[key] = keyword.value
     if len(call.arguments) > len(prior.parameters):
         _check_count(call, prior.parameters)
     if left := [key for key in prior.parameters if key not in given]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from decisionlang import limits
 from decisionlang.analysis import branches, calls, comparisons
 from decisionlang.analysis.scope import Scope, located
-from decisionlang.errors import SpecError
+from decisionlang.errors import SpecError, listed
 from decisionlang.graph import nodes
 from decisionlang.graph.conversions import as_bool, as_number, as_option, as_type, lined_up
 from decisionlang.graph.nodes import Mismatch, Node, apply
@@ -93,7 +93,7 @@ class Checker:
         found: dict[int, Node] = {}
         for at in sorted(range(len(expressions)), key=ranks.__getitem__):
             if expected is None and ranks[at] == 1:
-                shared = set.intersection(*(sets for sets in choices if sets is not None))
+                shared = set.intersection(*filter(None, choices), choices[at] or set())
                 expected = option_type(shared.pop()) if len(shared) == 1 else None
             found[at] = node = self.check(expressions[at], expected)
             if expected is None and node.type.kind is not Kind.DISTRIBUTION:
@@ -140,8 +140,10 @@ class Checker:
 
     def possible_sets(self, expression: tree.Expression) -> set[OptionSet] | None:
         """The sets that this could be a bare option of; None where it has a type of its own."""
-        owners = [set(self.scope.owners(name)) for name in self._bare_names(expression)]
-        return set.intersection(*owners) if all(owners) else None
+        names = list(self._bare_names(expression))
+        if not all(map(self.scope.owners, names)):
+            return None
+        return set.intersection(*map(self.scope.sets_of, names))
 
     def _check(self, expression: tree.Expression, expected: Type | None) -> Node:
         match expression:
@@ -199,8 +201,10 @@ class Checker:
     def _index(self, index: tree.Index) -> Node:
         table = self.check(index.table, NUMBER)
         if len(index.indices) > len(table.axes):
-            sets = f"has only {len(table.axes)} to pick along" if table.axes else "is not a table"
-            raise Mismatch(f"`{index.table.span.text}` {sets}")
+            fault = f"runs over only {listed(table.axes)}" if table.axes else "is not a table"
+            raise Mismatch(
+                f"`{index.table.span.text}` {fault}", "a table takes one index for each of its sets"
+            )
         return nodes.pick(table, *self.indices(table, index.indices))
 
     def indices(self, table: Node, indices: Sequence[tree.Expression]) -> tuple[list[int], list[Node]]:

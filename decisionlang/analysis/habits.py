@@ -6,6 +6,7 @@ _WRITTEN_HERE = {
     "inf": "Inf infinity",
     "missing(x)": "None NULL NA NaN nan isnan is_na isna is_nan",
     "a if condition else b": "ifelse if_else where",
+    "x in [a, b]": "in isin",
     "x ** y": "pow power",
     "log(x)": "ln",
     "log(p / (1 - p))": "logit qlogis",

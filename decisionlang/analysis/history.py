@@ -57,7 +57,7 @@ class History:
         if per is None:
             return len(self.story.opens) - 1
         if per.text not in group:
-            hint = did_you_mean(per.text, group) or (f"the keys are {listed(group)}" if group else None)
+            hint = did_you_mean(per.text, group) or (f"it can be {listed(group, 'or')}" if group else None)
             raise SpecError.of(f"`{per.text}` is not a `group` key", per.span, hint)
         return group.index(per.text)
 

@@ -41,6 +41,7 @@ class Scope:
         self.declared: dict[str, Span] = {}
         self.broken: set[str] = set()
         """Names whose declaration was at fault. A function's ends in `()`."""
+        self.lost_a_set = False
         self.further_down: dict[str, tree.Statement] = {}
         self.declaring: set[str] = set()
         self.keys: set[str] = set()
@@ -84,6 +85,11 @@ class Scope:
     def owners(self, option: str) -> dict[OptionSet, int]:
         """The sets that have this option, and its position in each."""
         return self._owners.get(option, {})
+
+    def sets_of(self, name: str) -> set[OptionSet]:
+        """The sets that a bare name could be an option of, as it stands or by what it is declared as."""
+        declared = self.values[name].type.options if name in self.values else None
+        return {*self.owners(name), *([declared] if declared else [])}
 
     def set_named(self, name: tree.Name) -> OptionSet:
         if name.text in self.sets:
@@ -161,7 +167,7 @@ class Scope:
         if self.raw_columns:
             return SpecError.of(f"`{text}` cannot be used here", name.span, RAW_COLUMNS)
         if text in self.declaring:
-            hint = f"`previous({text})` is a column on the row before, and a `memory` carries anything else"
+            hint = "for the row before, use `previous` on a column, or carry a value in a `memory`"
             return SpecError.of(f"`{text}` is used in its own declaration", name.span, hint)
         if text in self.further_down:
             below = self.further_down[text]

@@ -98,6 +98,7 @@ class _Builder:
         scope = self.scope
         names = _introduced(statement)
         if isinstance(statement, tree.Set):
+            scope.lost_a_set = True
             names += [member.name.text for member in statement.members if not scope.owners(member.name.text)]
         elif isinstance(statement, tree.Long):
             names.append(statement.set_name.text)

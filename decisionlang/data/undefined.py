@@ -8,6 +8,7 @@ import numpy as np
 
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, DecisionError, Span
+from decisionlang.graph.conversions import out_of_range
 from decisionlang.graph.evaluator import Evaluator, at_rows, descend, over_rows
 from decisionlang.graph.nodes import Node, Role, Variable, outcomes_of
 from decisionlang.graph.story import Carry
@@ -124,10 +125,7 @@ def _used(node: Node, here: dict[Node, Array], entry: Entry) -> list[tuple[Node,
 def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str | None]:
     text = f"`{span.text}`" if len(span.text) <= 60 else "this"
     if cause.op == "position":
-        low, size = operands[1:]
-        message = (
-            f"{operands[0]:g} is not in `{cause.type.options}`, which runs from {low:g} to {low + size - 1:g}"
-        )
+        message = out_of_range(operands[0], outcomes_of(cause))
         return message, "a number is never clamped: use `clip`, `min` or `round`, or widen the set"
     if cause.op == "probability":
         return (

@@ -54,9 +54,13 @@ def as_option(node: Node, options: OptionSet) -> Node:
     low, size = constant(options.low), constant(len(options))
     converted = apply("position", as_number(node), low, size, entry=option_type(options))
     if converted.op == "constant" and not converted.axes and np.isnan(converted.detail).all():
-        span = f"{options.options[0]} to {options.options[-1]}"
-        raise Mismatch(f"{as_number(node).detail.item():g} is not in `{options}`, which runs from {span}")
+        raise Mismatch(out_of_range(as_number(node).detail.item(), options))
     return converted
+
+
+def out_of_range(number: float, options: OptionSet) -> str:
+    ends = f"{options.options[0]} to {options.options[-1]}"
+    return f"{number:.12g} is not in `{options}`, which has the whole numbers from {ends}"
 
 
 def as_type(node: Node, type: Type) -> Node:

@@ -111,6 +111,9 @@ def _restricted(domain: Domain, log_table: Node, possible: Node) -> Law:
 def _certain(domain: Domain, value: Node) -> Law:
     if domain.many and value.type.kind is Kind.OPTION:
         value = nodes.same(nodes.every_option(domain.many), as_option(value, domain.many))
+    if domain.outcomes is BOOL_OPTIONS and value.type.kind is Kind.NUMBER:
+        hint = "a probability goes inside `chance(…)`, and a score inside `logistic(…)`"
+        raise Mismatch("expected true, false or a distribution, but this is a number", hint)
     value = as_bool(value) if domain.outcomes is BOOL_OPTIONS else as_option(value, domain.outcomes)
     _within(value, (domain.many,), "this value")
     value = choose(apply("<", value, ZERO), nodes.constant(float("nan"), value.type.over(())), value)

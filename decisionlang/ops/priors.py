@@ -82,11 +82,15 @@ def _inside(mean: Array, sd: Array, low: Array, high: Array) -> Array:
 
 
 def _draw_t(rng: np.random.Generator, df: Array, mean: Array, sd: Array, low: Array, high: Array) -> Array:
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import log_ndtr, ndtri_exp, stdtr, stdtrit
 
-    side = np.where(low > mean, -1.0, 1.0)
-    start, end = stdtr(df, side * (low - mean) / sd), stdtr(df, side * (high - mean) / sd)
-    return mean + side * sd * stdtrit(df, start + rng.random(mean.shape) * (end - start))
+    side, share = np.where(low > mean, -1.0, 1.0), rng.random(mean.shape)
+    start, end = side * (low - mean) / sd, side * (high - mean) / sd
+    if np.isinf(df).all():
+        standard = ndtri_exp(np.logaddexp(np.log1p(-share) + log_ndtr(start), np.log(share) + log_ndtr(end)))
+    else:
+        standard = stdtrit(df, (1 - share) * stdtr(df, start) + share * stdtr(df, end))
+    return mean + side * sd * standard
 
 
 def _jeffreys_normaliser(low: Array, high: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from lark import Token, Tree, UnexpectedInput
@@ -12,10 +11,10 @@ from decisionlang import limits
 from decisionlang.errors import Diagnostic, Source, Span, SpecError
 from decisionlang.syntax import tree
 from decisionlang.syntax.lalr import parser
-from decisionlang.syntax.mistakes import STATEMENT_WORDS, explain
+from decisionlang.syntax.mistakes import STATEMENT_LINE, explain
 
 _MOST_SYNTAX_ERRORS = 10
-_STATEMENT_LINE = re.compile(rf"^[ \t]*({'|'.join(STATEMENT_WORDS)})[ \t]+[\w\"]", re.MULTILINE)
+
 
 # Rules whose children are the fields of their syntax node, in order.
 _PLAIN_RULES: dict[str, type[tree.Syntax]] = {
@@ -52,7 +51,7 @@ def parse_spec(source: Source) -> tuple[tree.Statement, ...]:
         except UnexpectedInput as fault:
             diagnostic, place = explain(fault, source)
             errors.append(diagnostic)
-            following = _STATEMENT_LINE.search(source.text, max(place, resume) + 1)
+            following = STATEMENT_LINE.search(source.text, max(place, resume + 1))
             if following is None:
                 break
             resume = following.start(1)
@@ -109,6 +108,8 @@ def _build(rule: str, span: Span, parts: list[Any]) -> Any:
             return given
         case "codes":
             return tuple(code[1:-1] if isinstance(code, Token) else code for code in given)
+        case "not_in":
+            return "not in"
         case "range":
             return int(given[0]), int(given[1])
         case "member":

@@ -1,0 +1,111 @@
+"""Specs with random slips in them, and the promise that holds for every one."""
+
+import re
+
+import numpy as np
+
+import decisionlang as dl
+from decisionlang.analysis.calls import BUILT_IN
+from decisionlang.bundled import SPECS
+from decisionlang.data import schema
+from decisionlang.errors import DecisionError
+from decisionlang.syntax.mistakes import STATEMENT_WORDS
+
+_UNUSUAL = """
+set A, B { p, q, r }
+set N { -1..1 }
+group id, game
+order t
+feature x, m[A, N] ~ normal(0, 1)
+feature k: A ~ uniform()
+feature heard: many(B) ~ chance(0.5)
+weight w[A except p], v ~ normal(0, 1, min = -3)
+weight move[A, A] ~ dirichlet(1)
+weight slip ~ beta(2, 2)
+memory total[N] per id = v
+state s: A per id ~ chance(move[k])
+state on: bool per row ~ logistic(x)
+let f(y, S) = logsumexp(y, S) + max(x, 0)
+let law = mix(slip, uniform(), softmax(w + f(m * total, N)))
+decision one: A when x > -9 ~ tremble(law, slip) if on else s
+  mask when A == previous(one) and x > 1
+then some: many(B) ~ mix(slip, chance(slip * heard), logistic({ B.p: v, else: x }))
+then n: N when one in [p, q] ~ match s { p | q: chance(exp(total)), else: tremble(0, slip) }
+update s when some[q] or not on ~ chance(move[s]) mask when A == k and v > x
+update total = total / 2 + m[k] * any(heard)
+report r1 = argmax(w * x) == s
+"""
+ORIGINALS = [
+    _UNUSUAL,
+    *((SPECS / f"{name}.dec").read_text("utf-8") for name in ("talk", "strategies", "bandit", "boomtown")),
+]
+_TOKEN = re.compile(r'"[^"]*"|\d+\.\d+|\w+|\*\*|\.\.|[=!<>]=|\S')
+_FAMILIES = [
+    ["+", "-", "*", "/", "%", "**", "==", "!=", "<", ">=", "and", "or", "in", "not in"],
+    ["0", "1", "2", "-1", "0.5", "inf", "true", "false", "1e300", "[]", "uniform()"],
+    list(BUILT_IN),
+    list(STATEMENT_WORDS),
+]
+
+
+def mutant(rng):
+    text = re.sub(r"#.*", "", rng.choice(ORIGINALS))
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        tokens = list(_TOKEN.finditer(text))
+        token, other = rng.choice(tokens), rng.choice(tokens).group()
+        names = [each.group() for each in tokens if each.group().isidentifier()]
+        family = next((each for each in _FAMILIES if token.group() in each), names)
+        word, name, lines = token.group(), rng.choice(names), text.splitlines(keepends=True)
+        wrapped = [f"{rng.choice(BUILT_IN)}({word})", f"{word}[{name}]", f"({word} if {name} else {other})"]
+        if rng.random() < 0.15:
+            line = lines.pop(rng.randrange(len(lines)))
+            for _ in range(rng.randrange(3)):
+                lines.insert(rng.randrange(len(lines)), line)
+            text = "".join(lines)
+        else:
+            changes = [*[rng.choice(family)] * 6, rng.choice(_FAMILIES[1]), "", f"{word} {other}", *wrapped]
+            text = text[: token.start()] + rng.choice(changes) + text[token.end() :]
+    return text
+
+
+def _data(story, rng, rows=6):
+    data = {name: [1 + row // 3 for row in range(rows)] for name in story.group or ()}
+    data |= {name: list(range(rows)) for name in story.order or ()}
+    for feature in story.features:
+        options = feature.many or feature.variable.type.options
+        cells = options.options if options else [0, 1]
+        for wanted in filter(None, schema.feature_columns(feature, False)):
+            data.setdefault(wanted.spellings[0], [rng.choice(cells) for _ in range(rows)])
+    return data or {"row": list(range(rows))}
+
+
+def _nested(table, axes):
+    if not axes:
+        return float(table)
+    return {option: _nested(part, axes[1:]) for option, part in zip(axes[0].options, table, strict=True)}
+
+
+def _weights(story):
+    weights = {}
+    for weight in story.weights:
+        with np.errstate(all="ignore"):
+            table = np.where(weight.excepted, 0, weight.prior.centre(*weight.parameters))
+        table = table / table.sum(axis=-1, keepdims=True) if weight.is_simplex else table
+        weights[weight.name] = _nested(table, weight.variable.axes)
+    return weights
+
+
+def runs(text, rng):
+    """Whether the spec ran. If it did not, it must have got an error with a place."""
+    try:
+        model = dl.compile(text)
+        assert model.graph and model.describe()
+        weights = _weights(model._story)
+        drawn = model.simulate(_data(model._story, rng), weights)
+        assert np.isfinite(model.log_likelihood(drawn, weights))
+        model.filter(drawn, weights, show=list(model._story.values))
+    except DecisionError as error:
+        assert all(each.span or "has no decision" in each.message for each in error.diagnostics), str(error)
+        assert "probability 0" not in str(error) and "can explain" not in str(error), str(error)
+        return False
+    return True
