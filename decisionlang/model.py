@@ -6,7 +6,6 @@ Everything that needs Polars or JAX is imported on first use, so that compiling 
 from __future__ import annotations
 
 import functools
-import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
@@ -17,10 +16,11 @@ from decisionlang.analysis import lints
 from decisionlang.analysis.outline import named_graph
 from decisionlang.analysis.plan import Plan
 from decisionlang.analysis.statements import build_story
-from decisionlang.errors import Source, SpecError, UsageError, did_you_mean
+from decisionlang.errors import Source, SpecError, UsageError, did_you_mean, listed
 from decisionlang.files import FilePath, read_text
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.syntax.includes import gather
+from decisionlang.tasks.arguments import checking_keywords, whole_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,12 +52,7 @@ def _from_sources(sources: dict[str, str]) -> Model:
     return Model(Source(*next(iter(sources.items()))), sources.__getitem__)
 
 
-def _whole(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UsageError.of(f"`{name}` must be a whole number from {least} up, not `{value}`")
-    return int(value)
-
-
+@checking_keywords
 class Model:
     """A compiled spec.
 
@@ -107,11 +102,13 @@ class Model:
         )
         return inputs.resolve(story, needed, weights, changes, averaged)
 
-    def describe(self, data: Any = None, **reading: Any) -> dict[str, Any]:
+    def describe(self, data: Any = None, *, set: Changes = None, **reading: Any) -> dict[str, Any]:
         """The weights, factors, columns and states. With data, also checks it and what it can identify."""
         from decisionlang.tasks.describing import describe
 
-        return describe(self._graph, None if data is None else self._read(data, **reading))
+        if data is None and (idle := [name for name, value in (reading | {"set": set}).items() if value]):
+            raise UsageError.of(f"without data, there is nothing for {listed(idle)} to act on")
+        return describe(self._graph, None if data is None else self._read(data, **reading), set)
 
     def bind(self, data: Any, *, set: Changes = None, **reading: Any) -> Target:
         """Reads and checks the data once, for your own sampler or optimiser."""
@@ -162,10 +159,10 @@ class Model:
             raise UsageError.of(f"chains and draws are for `nuts`, not `{method}`")
         request = Request(
             method,
-            _whole(4 if chains is None else chains, "chains"),
-            _whole(1000 if draws is None else draws, "draws"),
-            None if starts is None else _whole(starts, "starts"),
-            _whole(seed, "seed", 0),
+            whole_number(4 if chains is None else chains, "chains"),
+            whole_number(1000 if draws is None else draws, "draws"),
+            None if starts is None else whole_number(starts, "starts"),
+            whole_number(seed, "seed", 0),
             set,
             init,
             by,
@@ -183,7 +180,10 @@ class Model:
         by: str | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
-        """The log-likelihood, and each decision's accuracy and log loss. `truth` maps a state or report to a column."""
+        """The log-likelihood, and each decision's accuracy and log loss.
+
+        `truth` maps a state or a report to the column that it is scored against.
+        """
         from decisionlang.tasks import inputs, scoring
 
         def score(dataset: Dataset, source: Any) -> dict[str, Any]:
@@ -257,7 +257,9 @@ class Model:
 
         values = self._weights(weights, set)
         return simulate(
-            self._read(data, where=where, blank=blank, to_simulate=True), values, _whole(seed, "seed", 0)
+            self._read(data, where=where, blank=blank, to_simulate=True),
+            values,
+            whole_number(seed, "seed", 0),
         )
 
     def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
@@ -278,4 +280,4 @@ class Model:
         """The spec as a bot."""
         from decisionlang.engine.agent import Agent
 
-        return Agent(self._story, self._weights(weights, set), _whole(seed, "seed", 0))
+        return Agent(self._story, self._weights(weights, set), whole_number(seed, "seed", 0))

@@ -43,6 +43,7 @@ def cli() -> None:
 @click.argument("spec")
 @click.argument("data", required=False)
 @click.option("--graph", metavar="FILE.svg", help="Draw the factor graph, as SVG, PNG or PDF.")
+@options.set_weight("Pin a weight before checking what the data can identify.")
 @options.reading
 @options.idle_seed
 @options.as_json

@@ -22,6 +22,8 @@ class Wanted:
     spellings: tuple[str, ...]
     span: Span | None = None
     optional: bool = False
+    shared: bool = False
+    """Whether it may well be a column that is read for something else too."""
 
 
 def spellings(name: str, pattern: str | None, entry: Sequence[tuple[OptionSet, int]]) -> tuple[str, ...]:
@@ -70,8 +72,9 @@ def find_columns(table: Table, wanted: Sequence[Wanted]) -> list[str | None]:
         elif not names and not want.optional:
             missing[want.span].append(want)
     taken = set(itertools.chain(*candidates))
-    spare = [name for name in table.header or table.frame.columns if name.strip() and name not in taken]
-    faults += [_missing(table, wants, spare) for wants in missing.values()]
+    header = [name for name in table.header or table.frame.columns if name.strip()]
+    spare = [name for name in header if name not in taken]
+    faults += [_missing(table, wants, header, spare) for wants in missing.values()]
     if faults:
         raise DataError(*dict.fromkeys(faults))
     return [names[0] if names else None for names in candidates]
@@ -91,14 +94,16 @@ def _candidates(columns: Sequence[str], wanted: Sequence[Wanted]) -> list[list[s
     return candidates
 
 
-def _missing(table: Table, wants: list[Wanted], spare: list[str]) -> Diagnostic:
+def _missing(table: Table, wants: list[Wanted], header: list[str], spare: list[str]) -> Diagnostic:
     by_name = {want.spellings[0]: want for want in wants}
     nearest = {
-        name: _nearest(want, spare) for name, want in itertools.islice(by_name.items(), _MOST_SUGGESTIONS)
+        name: _nearest(want, header if want.shared else spare)
+        for name, want in itertools.islice(by_name.items(), _MOST_SUGGESTIONS)
     }
     guesses = [f"`{match.strip()}` for `{name}`" for name, match in nearest.items() if match]
     if guesses:
-        hint = f'did you mean {", ".join(guesses)}? `from "..."` names a column in the spec'
+        hint = f"did you mean {', '.join(guesses)}?"
+        hint += "" if wants[0].shared else ' `from "..."` names a column in the spec'
     elif spare:
         hint = f"the columns that the spec does not read are {listed(map(str.strip, spare), most=30)}"
     else:

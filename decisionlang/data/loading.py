@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -85,15 +85,19 @@ def _wanted(
         feature.variable: schema.feature_columns(
             feature, feature.variable in drawn or feature.variable.name in hidden
         )
-        for feature in (*story.features, *raw)
+        for feature in story.features
     }
+    for column in raw:
+        wanted[column.variable] = [
+            want and replace(want, shared=True) for want in schema.feature_columns(column)
+        ]
     for decision in story.decisions:
         wanted[decision.cell] = [
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
         ]
     keys = [(story.group, story.group_span), (story.order, story.order_span)]
     wanted["keys"] = [Wanted(name, (name,), span) for names, span in keys for name in names or ()]
-    wanted["also"] = [Wanted(name, (name,)) for name in reading.also]
+    wanted["also"] = [Wanted(name, (name,), shared=True) for name in reading.also]
     return wanted
 
 

@@ -66,13 +66,35 @@ def partial(story: Story, given: Mapping[str, Any]) -> Values:
     return values
 
 
+def _is_number(value: Any) -> bool:
+    return (
+        isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(str(value))) < math.inf
+    )
+
+
+def _plain_numbers(value: Any) -> Array | None:
+    """An array, or a flat list, as long as it holds only finite numbers. The rest goes entry by entry."""
+    if isinstance(value, list | tuple) and set(map(type, value)) <= {float, int, np.float64}:
+        value = np.array(value)
+    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "fiu" and not np.ma.is_masked(value)
+    return value if is_numeric and np.isfinite(value).all() else None
+
+
 def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> None:
+    if axes and isinstance(value, Mapping) and tuple(value) == axes[0].options:
+        value = list(value.values())
+    if (plain := _plain_numbers(value)) is not None and plain.shape == table.shape[:-1]:
+        table[..., 0] = plain
+        return
     if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(str(value))) < math.inf:
+        # A pandas series is matched by its labels, unless these only count its entries.
+        labelled = hasattr(value, "to_dict") and all(isinstance(key, str) for key in value.index)
+        value = value.to_dict() if labelled else value.tolist()
+    if _is_number(value):
         table[...] = value
     elif axes and isinstance(value, list | tuple) and len(value) == len(axes[0]):
-        _fill(table, axes, dict(zip(axes[0].options, value, strict=True)), label)
+        for part, option, entry in zip(table, axes[0].options, value, strict=True):
+            _fill(part, axes[1:], entry, f"{label}[{option}]")
     elif axes and isinstance(value, Mapping):
         find = option_finder(axes[0])
         for key, entry in value.items():

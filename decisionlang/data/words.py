@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
@@ -89,6 +90,7 @@ def written_forms(options: OptionSet) -> list[tuple[str, ...]]:
     return [(name, *others) for name, others in zip(options.options, codes, strict=True)]
 
 
+@functools.lru_cache(maxsize=256)
 def option_finder(options: OptionSet) -> Callable[[str], int | None]:
     """Finds a text's option, by the strictest likeness that singles one out."""
     forms = written_forms(options)

@@ -19,7 +19,8 @@ _HALF_WIDTH_IN_SDS = NormalDist().inv_cdf((1 + INTERVAL_MASS) / 2)
 class Quantity:
     """`values` is [chains, draws, *axes], or [1, 1, *axes] for an optimum; the other arrays are [*axes].
 
-    Each axis is a set's name and its options. `fixed` entries were held, not estimated.
+    Each axis is a set's name and its options. `fixed` entries were held, not estimated. `bounds` is
+    [2, *axes]: the range that each entry's prior allows.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Quantity:
     unidentified: np.ndarray
     sd: np.ndarray | None = None
     robust_sd: np.ndarray | None = None
+    bounds: np.ndarray | None = None
 
     def entries(self) -> list[Entry]:
         cells = itertools.product(*(options for _, options in self.axes))
@@ -92,8 +94,10 @@ class Entry:
     def optimum_row(self, *, robust: bool) -> dict[str, Any]:
         estimate, sd = float(self.draws[0, 0]), self._error(self.quantity.sd)
         errors = {"sd": sd, "robust_sd": self._error(self.quantity.robust_sd)} if robust else {"sd": sd}
-        margin = _HALF_WIDTH_IN_SDS * sd
-        return self._row(estimate=estimate, **errors, low=estimate - margin, high=estimate + margin)
+        ends = estimate + np.array([-1, 1]) * _HALF_WIDTH_IN_SDS * sd
+        if self.quantity.bounds is not None:
+            ends = ends.clip(*(bound[self.index] for bound in self.quantity.bounds))
+        return self._row(estimate=estimate, **errors, low=float(ends[0]), high=float(ends[1]))
 
     def _error(self, errors: np.ndarray | None) -> float:
         return math.nan if errors is None else float(errors[self.index])

@@ -83,6 +83,7 @@ def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
         "unidentified": np.flatnonzero(quantity.unidentified),
         "sd": None if quantity.sd is None else np.ravel(quantity.sd),
         "robust_sd": None if quantity.robust_sd is None else np.ravel(quantity.robust_sd),
+        "bounds": None if quantity.bounds is None else np.reshape(quantity.bounds, (2, -1)),
     }
 
 
@@ -213,7 +214,14 @@ def _read_quantity(posterior: Any, record: dict[str, Any]) -> Quantity:
     def errors(key: str) -> np.ndarray | None:
         return None if record[key] is None else np.array(record[key], dtype=np.float64).reshape(shape)
 
-    name, kind = record["name"], record["kind"]
-    return Quantity(
-        name, kind, axes, values, flags("fixed"), flags("unidentified"), errors("sd"), errors("robust_sd")
-    )
+    marks = flags("fixed"), flags("unidentified")
+    spread = errors("sd"), errors("robust_sd"), _read_bounds(record.get("bounds"), shape)
+    return Quantity(record["name"], record["kind"], axes, values, *marks, *spread)
+
+
+def _read_bounds(stored: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """JSON has no infinity, so an open end is stored as null."""
+    if stored is None:
+        return None
+    bounds = np.array(stored, dtype=np.float64)
+    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds).reshape(2, *shape)

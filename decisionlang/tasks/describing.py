@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from decisionlang.ops.types import Array
 
 
-def describe(graph: FactorGraph, dataset: Dataset | None) -> dict[str, Any]:
+def describe(graph: FactorGraph, dataset: Dataset | None, pins: Any = None) -> dict[str, Any]:
     found: dict[str, Any] = outline(graph) | {"columns": _columns(graph.story), "rows": None, "warnings": []}
     if dataset is None:
         return found
     from decisionlang.diagnostics import identifiability
     from decisionlang.tasks.quantities import Reported
 
-    likelihood, coordinates, position = checked(graph, dataset)
+    likelihood, coordinates, position = checked(graph, dataset, pins)
     found["rows"] = int(dataset.counted.sum())
     if likelihood.chain and found["joint_states"]:
         trellis = likelihood.chain.trellis
@@ -33,7 +33,7 @@ def describe(graph: FactorGraph, dataset: Dataset | None) -> dict[str, Any]:
     if coordinates.dimension:
         reported, flat = (
             Reported(graph.story, coordinates),
-            identifiability.FlatDirections(likelihood, coordinates, position),
+            identifiability.before_fitting(likelihood, coordinates, position),
         )
         count = reported.weight_count
         found["warnings"] = identifiability.warnings(

@@ -86,8 +86,18 @@ def groups(dataset: Dataset, by: str) -> Iterator[tuple[str, Dataset]]:
 def opened(source: Any) -> Any:
     """A path becomes the fit or the weights that its file holds."""
     if isinstance(source, str | os.PathLike):
-        return load_fit(source) if is_saved_fit(source) else weights.read_json(source)
-    return source
+        return load_fit(source) if is_saved_fit(source) else _estimates(weights.read_json(source))
+    return _estimates(source) if isinstance(source, Mapping) else source
+
+
+def _estimates(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What `fit --json` prints stands for its point estimates. No weight's value is text, as `method` is."""
+    records = (
+        given.get("weights") if isinstance(given, dict) and isinstance(given.get("method"), str) else None
+    )
+    if not isinstance(records, Mapping) or not all(isinstance(each, Mapping) for each in records.values()):
+        return given
+    return {name: record.get("estimate") for name, record in records.items()}
 
 
 def for_group(source: Any, label: str) -> Any:
@@ -102,7 +112,10 @@ def given(story: Story, source: Any, averaged: bool = False) -> Values:
     """What a fit, a dict or a file says of the weights, with NaN where it is silent."""
     source = opened(source)
     if isinstance(source, GroupedFit):
-        hint = f"use it with `--by {source.by}`, or in Python pick one group, as in `fit[{next(iter(source))!r}]`"
+        hint = (
+            f"`fit` and `score` take it with `--by {source.by}`; "
+            f"in Python, pick one group, as in `fit[{next(iter(source))!r}]`"
+        )
         raise DataError.of("this fit has separate weights for each group", hint=hint)
     if isinstance(source, Fit):
         return _from_fit(story, source, averaged)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from decisionlang.analysis.linear import only_weights
@@ -20,7 +23,7 @@ class Reported:
 
     def __init__(self, story: Story, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
-        self._items: list[tuple[str, str, Node]] = [
+        self._items: list[tuple[str, Any, Node]] = [
             (each.name, each.kind, each.variable) for each in story.weights
         ]
         self._items += [
@@ -62,6 +65,10 @@ class Reported:
             own, shape = slice(start, start + node.type.size), node.type.shape
             flags = (each[own].reshape(shape) for each in (self.fixed, unidentified, *errors))
             axes = tuple((axis.name, axis.options) for axis in node.axes)
-            found.append(Quantity(name, kind, axes, values[own].T.reshape(chains, draws, *shape), *flags))  # type: ignore[arg-type]
+            table, bounds = (
+                values[own].T.reshape(chains, draws, *shape),
+                self.bounds[:, own].reshape(2, *shape),
+            )
+            found.append(replace(Quantity(name, kind, axes, table, *flags), bounds=bounds))
             start = own.stop
         return found

@@ -80,9 +80,9 @@ def _commentary(tables: Mapping[str, pl.DataFrame], refit: list[str]) -> list[st
         "the moves tell the two apart" if lower[1] < upper[0] else "these moves do not tell the two apart"
     )
     return [
-        f"This data is simulated, not human. Two BoomTown players, who differ only in how much they avoid rock "
-        f"(w_rock), each faced {ROWS:,} positions on generated maps. The fits saw only their moves.",
+        "This data is simulated, not human. Two BoomTown players, who differ only in how much they avoid "
+        f"rock (w_rock), each faced {ROWS:,} positions on generated maps. The fits saw only their moves.",
         f"The 94% interval of w_rock is {found}: {verdict}.",
-        "The data identifies only one combination of the two thresholds, so their intervals come from the prior.",
+        "The data identifies only a combination of the two thresholds, so their intervals reflect the prior.",
         f"To fit one again, or after editing the spec:\n  {shlex.join(refit)}",
     ]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from decisionlang.errors import UsageError, did_you_mean, listed
 from decisionlang.files import FilePath, make_folder
+from decisionlang.tasks.arguments import whole_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -53,6 +54,7 @@ def demo(
     if name not in DEMOS:
         hint = did_you_mean(str(name), DEMOS) or f"try {listed(DEMOS, 'or')}"
         raise UsageError.of(f"there is no demo called `{name}`", hint=hint)
+    seed = whole_number(seed, "seed", 0)
     return DEMOS[name](make_folder(_unused_folder(name, folder)), seed=seed, progress=progress)
 
 
