@@ -137,7 +137,8 @@ def main() -> int:
         result = calibrate(make(rows), arguments.replications, arguments.seed)
         passed &= result.passed
         print(
-            f"{name}: {'passed' if result.passed else 'FAILED'}; {arguments.replications} fits of {rows} rows, "
+            f"{name}: {'passed' if result.passed else 'FAILED'}; "
+            f"{arguments.replications} fits of {rows} rows, "
             f"{result.unconverged} marked not converged, {compilations() - compiled} compilations, "
             f"{time.perf_counter() - start:.0f} s"
         )

@@ -119,8 +119,8 @@ def _check_range(weight: Weight, table: Array) -> None:
     low, high = weight.bounds
     # 0 switches a weight off, whatever its range.
     given = ~np.isnan(table) & (table != 0)
-    wrong: Array
-    if (wrong := given & weight.excepted).any():
+    wrong: Array = given & weight.excepted
+    if wrong.any():
         raise DataError.of(f"the spec fixes {listed(_names(weight, wrong))} at 0", weight.variable.span)
     if (wrong := given & ((table < low) | (table > high))).any():
         limits = f"{low[wrong][0]:g} to {high[wrong][0]:g}"

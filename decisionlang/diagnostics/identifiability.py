@@ -116,14 +116,15 @@ def before_fitting(likelihood: Likelihood, coordinates: Coordinates, position: A
     lowers the rank. No point raises it, so the highest rank among several sizes is the true one.
     """
     best = FlatDirections(likelihood, coordinates, position)
-    sides, steps = coordinates.bounded_sides, _TELLING_PART * best.telling_steps
+    sides = coordinates.bounded_sides
     if len(likelihood.logits) == len(likelihood.parts) or (sides == 2).all():
         return best
-    for size in _OTHER_SIZES:
+    for size in _OTHER_SIZES if (sides == 1).any() else [1.0]:
         if not best.count:
             break
-        resized = position + np.select([sides == 0, sides == 1], [steps, np.log(size)])
-        other = FlatDirections(likelihood, coordinates, resized, least=steps)
+        resized = position + np.log(size) * (sides == 1)
+        steps = _TELLING_PART * FlatDirections(likelihood, coordinates, resized).telling_steps
+        other = FlatDirections(likelihood, coordinates, resized + steps * (sides == 0), least=steps)
         best = other if other.count < best.count else best
     return best
 

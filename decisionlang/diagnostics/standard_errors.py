@@ -23,8 +23,8 @@ _FEWEST_CLUSTERS = 5
 # This many standard errors from a true peak, the log likelihood is lower by about 0.001.
 _PROBE = 0.05
 _CLIFF = 1.0
-# Eigenvalues of the curvature, scaled to a unit diagonal: lost in rounding, doubtful, and plainly not flat.
-_LOST, _DOUBTFUL, _CURVED = 1e-14, 1e-7, 1e-4
+# Eigenvalues of the curvature, scaled to a unit diagonal: lost in rounding, flat, and plainly curved.
+_LOST, _FLAT, _CURVED = 1e-14, 1e-6, 1e-4
 _STEP = 1e-4
 
 
@@ -44,12 +44,14 @@ def classical_root(
     kept = (np.arange(len(values)) >= flat_directions) | (values > _CURVED)
     root = np.zeros((len(position), kept.sum()))
     root[inside] = vectors[:, kept] / np.sqrt(np.maximum(abs(values[kept]), _LOST)) / scale[:, None]
-    if (values[kept] > _DOUBTFUL).all():
+    if not (doubtful := values[kept] < _CURVED).any():
         return root
     # A feature far from 0, such as a date, leaves a ridge so narrow that it must be measured lengthwise.
-    whitened = -_along(root, lambda at: objective(at).gradient @ root, position)
-    values, vectors = np.linalg.eigh(np.nan_to_num(whitened + whitened.T) / 2)
-    return root @ vectors[:, values > _CURVED] / np.sqrt(values[values > _CURVED])
+    whitened = np.eye(len(doubtful))
+    whitened[:, doubtful] = -_along(root[:, doubtful], lambda at: objective(at).gradient @ root, position)
+    whitened[doubtful] = whitened[:, doubtful].T
+    values, vectors = np.linalg.eigh(np.nan_to_num(whitened))
+    return root @ vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT])
 
 
 def _along(root: Array, function: Callable[[Array], Array], position: Array) -> Array:
@@ -57,16 +59,24 @@ def _along(root: Array, function: Callable[[Array], Array], position: Array) -> 
     return jacobian(lambda steps: function(position + root @ steps), np.zeros(count), np.full(count, _STEP))
 
 
-def on_plateau(objective: Objective, position: Array, root: Array) -> Array:
+def on_plateau(objective: Objective, position: Array, root: Array, suspects: Array) -> Array:
     """The coordinates that stopped on a slope that levels off, as with perfectly separated data.
 
     The standard error there is so vast that a small part of it leads back over the cliff. Where no
     curvature is left at all, the way back to 0 does.
     """
     top, found = objective(position).value, np.zeros(len(position), bool)
-    for at, error in enumerate(np.linalg.norm(root, axis=1)):
-        step = _PROBE * root @ root[at] / error if error else position * (np.arange(len(position)) == at)
-        found[at] = top - min(objective(position + step).value, objective(position - step).value) > _CLIFF
+
+    def falls(step: Array) -> bool:
+        return any(top - objective(at).value > _CLIFF for at in (position + step, position - step))
+
+    # One probe along all directions at once clears an ordinary peak, and a gradient can be dear.
+    is_doubtful, lengths = falls(_PROBE * root.sum(axis=1)), np.linalg.norm(root, axis=1)
+    for at in np.flatnonzero(suspects):
+        if lengths[at]:
+            found[at] = is_doubtful and falls(_PROBE * root @ root[at] / lengths[at])
+        else:
+            found[at] = falls(position * (np.arange(len(position)) == at))
     return found
 
 
@@ -85,7 +95,7 @@ def robust_root(likelihood: Likelihood, coordinates: Coordinates, position: Arra
     def by_cluster(position: Array) -> Array:
         return np.bincount(clusters, likelihood.by_row(coordinates.constrain(position[:, None]).weights))
 
-    return root @ np.linalg.qr(np.nan_to_num(_along(root, by_cluster, position)), mode="r").T
+    return root @ np.transpose(np.linalg.qr(np.nan_to_num(_along(root, by_cluster, position)), mode="r"))
 
 
 def errors(slopes: Array, root: Array) -> Array:

@@ -10,7 +10,7 @@ from decisionlang.diagnostics import identifiability, standard_errors
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.errors import listed
 from decisionlang.inference.density import Density
-from decisionlang.inference.optimise import curvature
+from decisionlang.inference.optimise import Optimum, curvature
 from decisionlang.ops.types import Array
 from decisionlang.tasks.quantities import Reported
 
@@ -30,13 +30,15 @@ def at_optimum(
     likelihood: Likelihood,
     reported: Reported,
     density: Density,
-    position: Array,
+    optimum: Optimum,
     *,
     is_mle: bool,
     flat_directions: int,
     unidentified: Array,
 ) -> Uncertainty:
-    coordinates, hessian = reported.coordinates, curvature(density, position)
+    coordinates, position = reported.coordinates, optimum.position
+    # The search's own curvature is rougher, but costs nothing more.
+    hessian = curvature(density, position) if is_mle or optimum.curvature is None else optimum.curvature
     edge = standard_errors.at_edge(coordinates, position, hessian)
     objective = density.objective
     classical = standard_errors.classical_root(objective, position, hessian, ~edge, flat_directions * is_mle)
@@ -50,7 +52,7 @@ def at_optimum(
 
     on_edge = _on_edge(reported, position, edge)
     towards_bound = edge & ((coordinates.bounded_sides == 2) | (position < 0))
-    plateau = standard_errors.on_plateau(objective, position, classical) & ~towards_bound
+    plateau = standard_errors.on_plateau(objective, position, classical, ~towards_bound)
     runs_off = slopes[:, plateau].any(axis=1) & ~on_edge & ~unidentified
     blank = on_edge | runs_off | (unidentified & is_mle)
 
@@ -63,9 +65,9 @@ def at_optimum(
     if runs_off[:count].any():
         advice = "Use `--method map` or `nuts`, and a prior" if is_mle else "Use a prior"
         failures.append(
-            f"there is no best value for {listed(names[:count][runs_off[:count]])}: the likelihood levels off "
-            "without a peak, as when the features separate the choices perfectly, so the estimate is only "
-            f"where the search stopped. {advice} that says how large a weight can be"
+            f"there is no best value for {listed(names[:count][runs_off[:count]])}: the likelihood "
+            "levels off without a peak, as when the features separate the choices perfectly, so the "
+            f"estimate is only where the search stopped. {advice} that limits the weight"
         )
     return Uncertainty([np.where(blank, np.nan, each) for each in errors], notes, failures)
 

@@ -130,7 +130,10 @@ def test_a_bad_cell_names_its_line_and_column(command, moves):
 
 
 def test_compile_draws_the_graph_without_importing_jax(folder):
-    program = "import sys; from decisionlang.cli.main import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    program = (
+        "import sys; from decisionlang.cli.main import main;"
+        "sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    )
     subprocess.run(
         [sys.executable, "-c", program, "compile", "boomtown.dec", "--graph", "graph.svg"], check=True
     )

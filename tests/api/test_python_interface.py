@@ -85,8 +85,8 @@ def test_a_fit_predicts_the_same_in_a_new_process(boomtown, moves, posterior, fo
     moves.reverse().select(reversed(moves.columns)).write_csv("other.csv")
     spec = folder / "boomtown.dec"
     spec.write_text(spec.read_text().replace("north, south, east, west", "west, north, east, south"))
-    words = ["-m", "decisionlang", "filter", "boomtown.dec", "other.csv", "--weights", "fit.nc", "-o", "out.parquet"]
-    subprocess.run([sys.executable, *words], check=True)
+    words = "-m decisionlang filter boomtown.dec other.csv --weights fit.nc -o out.parquet"
+    subprocess.run([sys.executable, *words.split()], check=True)
     ours = boomtown.filter(moves, posterior).drop("direction_predicted").to_pandas()
     theirs = pd.read_parquet("out.parquet")[ours.columns][::-1].reset_index(drop=True)
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-12)

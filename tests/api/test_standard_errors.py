@@ -63,6 +63,12 @@ def test_a_features_units_and_origin_change_nothing(scale, shift):
     assert result["converged"] and not result["warnings"]
 
 
+@pytest.mark.parametrize("shift", [100, 2020, 1e5])
+def test_map_with_flat_priors_is_mle_at_any_origin(shift):
+    _, weights = fitted(LINE.format("flat()"), "map", x=X + shift, y=Y)
+    assert weights["b"]["sd"] == pytest.approx(newton(np.arange(ROWS))[1][1], 1e-2)
+
+
 def test_map_adds_the_prior():
     _, weights = fitted(LINE.format("normal(0, 0.1)"), "map", x=X, y=Y)
     assert numbers(weights, "estimate", "sd") == pytest.approx(
