@@ -158,7 +158,7 @@ class _Fitting:
                 self.likelihood,
                 self.reported,
                 density,
-                best.position,
+                best,
                 is_mle=settings.method == "mle",
                 flat_directions=flat_directions,
                 unidentified=self.unidentified,
