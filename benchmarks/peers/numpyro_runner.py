@@ -1,0 +1,23 @@
+"""NumPyro at its best on a small model: float64, a dense metric, chains in parallel, XLA's fusion off."""
+
+import os
+import sys
+
+CHAINS, WARMUP, DRAWS = 2, 500, 8000
+os.environ["XLA_FLAGS"] = (
+    f"--xla_force_host_platform_device_count={CHAINS} --xla_cpu_experimental_ynn_fusion_type="
+)
+
+
+def run(model, *arrays):
+    """Saves the draws to the path in the last argument of the command line."""
+    import jax
+    import numpy as np
+    import numpyro
+    from numpyro.infer import MCMC, NUTS, init_to_median
+
+    numpyro.enable_x64()
+    kernel = NUTS(model, dense_mass=True, init_strategy=init_to_median)
+    mcmc = MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False)
+    mcmc.run(jax.random.key(int(sys.argv[-2])), *arrays)
+    np.savez(sys.argv[-1], **mcmc.get_samples(group_by_chain=True))
