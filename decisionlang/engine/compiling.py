@@ -57,7 +57,10 @@ class Program:
         key: str | None = None,
         fuse_matmul: bool = False,
     ) -> None:
-        self._options: dict[str, Any] = {} if fuse_matmul else {"xla_cpu_experimental_ynn_fusion_type": ""}
+        # LLVM's first level compiles a fifth faster than its default, and these kernels run no slower.
+        self._options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+        if not fuse_matmul:
+            self._options["xla_cpu_experimental_ynn_fusion_type"] = ""
         leaves, tree = jax.tree.flatten(example_args)
         with _float64():
             types = [jax.typeof(leaf) for leaf in leaves]

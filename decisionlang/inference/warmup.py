@@ -13,6 +13,7 @@ SHORT, SETTLING = 150, 30
 NEAR_NORMAL, VERY_NEAR_NORMAL = 0.15, 0.03  # Limits on the misfit.
 WINDOWS = (15, 20, 30, 50, 85, 150, 300)
 FINAL, PROBE, CHECK = 150, 10, 300
+TROUGH = (0.6, 1.0)  # Step sizes that give less for their cost than the lower end; see `_normal_steps`.
 USUAL_TARGET, HIGH_TARGET, HIGHEST_TARGET = 0.85, 0.95, 0.99
 
 
@@ -77,6 +78,8 @@ def _learn_metric(chain: Chain) -> None:
 
 def _learn_step(chain: Chain, target: float) -> None:
     usual = np.median(chain.warm(FINAL, target).stats["n_steps"])
+    if TROUGH[0] < chain.step < TROUGH[1]:
+        chain.step = TROUGH[0]
     # At a few step sizes a tree spans whole orbits, so NUTS misses its U-turns and runs on.
     if chain.warm(PROBE).stats["n_steps"].mean() > 2 * usual:
         chain.step *= 0.85
