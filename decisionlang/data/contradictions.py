@@ -13,7 +13,7 @@ from decisionlang.errors import DataError, DecisionError, Diagnostic, counted, l
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import at_rows, evaluate
 from decisionlang.graph.nodes import Node, Role
-from decisionlang.graph.story import Factor, Mask
+from decisionlang.graph.story import Factor, Mask, Story
 from decisionlang.graph.zeros import reads_weights
 from decisionlang.ops.types import Array
 
@@ -123,12 +123,16 @@ def impossible(dataset: Dataset, decision: Factor, rows: Array, hidden: bool) ->
     )
 
 
-def notes_on_decisions(dataset: Dataset, hidden: set[str]) -> list[Diagnostic]:
-    notes = [
-        f"`{feature.variable.name}` is hidden, so it is taken to be empty on every row"
-        for feature in dataset.story.features
-        if feature.variable.name in hidden
+def notes_on_hidden_features(story: Story, hidden: set[str]) -> list[Diagnostic]:
+    return [
+        Diagnostic(f"`{name}` is hidden, so it is taken to be empty on every row", severity="note")
+        for name in (feature.variable.name for feature in story.features)
+        if name in hidden
     ]
+
+
+def notes_on_decisions(dataset: Dataset, hidden: set[str]) -> list[Diagnostic]:
+    notes = []
     for decision in dataset.story.decisions:
         blank = np.count_nonzero(np.isnan(dataset.values[decision.variables[0]]))
         if blank:
@@ -136,7 +140,9 @@ def notes_on_decisions(dataset: Dataset, hidden: set[str]) -> list[Diagnostic]:
             notes.append(
                 f"`{decision.name}` is {state} on {counted(int(blank), 'row')}, and is summed out there"
             )
-    return [Diagnostic(note, severity="note") for note in notes]
+    return notes_on_hidden_features(dataset.story, hidden) + [
+        Diagnostic(note, severity="note") for note in notes
+    ]
 
 
 def notes_on_variety(dataset: Dataset) -> list[Diagnostic]:

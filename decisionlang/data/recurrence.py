@@ -11,7 +11,7 @@ from decisionlang.data.lanes import Lanes, lay_out
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import Evaluator, evaluate, over_rows
 from decisionlang.graph.nodes import TRUE, Node, Role, Variable, apply
-from decisionlang.graph.story import Factor, Story
+from decisionlang.graph.story import Carry, Factor, Story
 from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
 
@@ -90,11 +90,26 @@ def settled(decision: Factor) -> dict[Variable, Node]:
     return dict(zip(decision.variables, cells, strict=True))
 
 
+def known_source(story: Story, carry: Carry) -> Node:
+    """What is carried, as the data tells it: a cell shows whether a `when` held, even a hidden one."""
+    source = carry.source
+    for decision in story.decisions:
+        if (
+            carry.variable.role is Role.PREVIOUS
+            and carry.source is decision.when
+            and not decision.domain.many
+        ):
+            source = nodes.choose(
+                apply("blank", decision.cell), source, apply(">=", decision.cell, nodes.ZERO)
+            )
+    return source
+
+
 def resolve(story: Story, values: dict[Node, Array], count: int, compile: Compile | None) -> None:
     """Adds each decision, and all that is carried without weights, to `values`."""
     definitions = {variable: node for each in story.decisions for variable, node in settled(each).items()}
     definitions |= {
-        carry.variable: carry.source
+        carry.variable: known_source(story, carry)
         for carry in story.carries
         if carry.variable.role in _CARRIED and not carry.variable.learned
     }

@@ -86,8 +86,7 @@ def _refuse_holes(story: Story, table: Table, rows: Array, used: Array, ties: Ar
     filled = np.logical_or.reduceat(used, moments)
     holes = moments[:-1][~filled[:-1] & filled[1:] & ~opens[moments[1:]]]
     if len(holes):
-        raise DataError.of(
-            f"leaving out rows would make a hole in a sequence, and change its history ({table.places(rows[holes])})",
-            story.keeps[0].span if story.keeps else story.order_span,
-            "only whole sequences or their tails can be dropped; `--score-where` keeps rows without counting them",
-        )
+        message = "leaving out rows would make a hole in a sequence, and change its history"
+        hint = "only whole sequences or their tails can go; `--score-where` keeps rows without counting them"
+        span = story.keeps[0].span if story.keeps else story.order_span
+        raise DataError.of(f"{message} ({table.places(rows[holes])})", span, hint)

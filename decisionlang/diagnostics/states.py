@@ -74,9 +74,10 @@ def _swap(table: Array, axes: tuple[OptionSet, ...], options: OptionSet, a: int,
 
 def swap_warning(options: OptionSet, names: list[str]) -> str:
     return (
-        f"{listed(names)} of `{options}` are interchangeable: swapping their weights fits the data equally well, "
-        "so which is which is arbitrary, and chains or `--by` groups are not aligned with each other. "
-        "Set them apart with priors that do not overlap, such as `normal(0, 1, max = 0)` and `normal(0, 1, min = 0)`"
+        f"{listed(names)} of `{options}` are interchangeable: swapping their weights fits the data equally "
+        "well, so which is which is arbitrary, and chains or `--by` groups are not aligned with each other. "
+        "Set them apart with priors that do not overlap, such as `normal(0, 1, max = 0)` and "
+        "`normal(0, 1, min = 0)`"
     )
 
 
@@ -89,7 +90,8 @@ def unused(likelihood: Likelihood, coordinates: Coordinates, weights: Values) ->
         options = np.array(nodes.outcomes_of(mark.node).options)
         if len(idle := options[shares < _UNUSED * shares.sum()]):
             notes.append(
-                f"`{mark.name}` is never {listed(idle, 'or')} in this fit, so any weights of their own are not informed by the data"
+                f"`{mark.name}` is never {listed(idle, 'or')} in this fit, "
+                "so any weights of their own are not informed by the data"
             )
     return notes
 

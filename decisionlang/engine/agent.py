@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +12,10 @@ import numpy as np
 from decisionlang.analysis.questions import unknown
 from decisionlang.data.contradictions import at_chosen, is_given
 from decisionlang.data.weights import Values
-from decisionlang.engine.observations import Observations, as_python, lacking, out_of_order
+from decisionlang.engine.observations import Observations, as_python, impossible, out_of_order
 from decisionlang.engine.simulator import Stuck, Teller
-from decisionlang.errors import DataError, DecisionError
-from decisionlang.graph.nodes import Node, Role, apply
+from decisionlang.errors import DecisionError, Span
+from decisionlang.graph.nodes import Node, Variable, apply
 from decisionlang.graph.story import Factor, Response, Story
 from decisionlang.ops.types import Array
 
@@ -43,7 +44,7 @@ class Agent:
             self._row, self._given, self._next, self._rng.bit_generator.state = before
             raise
 
-    def observe(self, **seen: Any) -> None:
+    def observe(self, /, **seen: Any) -> None:
         """Gives this row's features. Naming a decision makes the agent take that option."""
         with self._undone_on_error():
             cells = {}
@@ -60,7 +61,7 @@ class Agent:
                     self._take(decision, cells[decision.cell])
 
     def decide(self, decision: str) -> Any:
-        """The option taken: its name or number, a bool, or a list for a `many`; None if its `when` is false."""
+        """An option's name or number, a bool, or a list for a `many`; None if the `when` is false."""
         factor = self._observations.decision(decision)
         with self._undone_on_error():
             self._run_up_to(factor)
@@ -86,14 +87,29 @@ class Agent:
         self._finish(None)
 
     def next_group(self, key: str | None = None) -> None:
-        """Finishes this row, and begins a new group: the innermost, or the one that `key` names."""
-        self._finish(self._observations.level(key))
+        """Begins a new group: the innermost, or the one that `key` names. Finishes a row that was begun."""
+        level = self._observations.level(key)
+        if self._given or self._next:
+            self._finish(level)
+        else:
+            self._row |= dict.fromkeys(self._story.opens[level:], np.ones(1))
+
+    def copy(self) -> Agent:
+        """An agent that goes on by itself from here, and draws the same random numbers."""
+        twin = object.__new__(Agent)
+        twin.__dict__.update(self.__dict__, _row=dict(self._row), _rng=copy.deepcopy(self._rng))
+        return twin
+
+    def __copy__(self) -> Agent:
+        return self.copy()
 
     def _finish(self, level: int | None) -> None:
         with self._undone_on_error():
             for step in self._teller.steps[self._next :]:
                 self._draw(step)
-        self._begin(self._teller.carried(self._row, 1), level)
+            carried = self._teller.carried(self._row, 1)
+            self._observations.refuse_forgotten(self._given, level, carried.__getitem__)
+        self._begin(carried, level)
 
     def _run_up_to(self, decision: Factor) -> None:
         position = self._teller.steps.index(decision)
@@ -105,7 +121,7 @@ class Agent:
                 and step.kind == "decision"
                 and self._teller.value(step.when, self._row)
             ):
-                raise out_of_order(decision.name, step.name)
+                raise out_of_order(decision.name, step.name, f"call `decide({step.name!r})` first")
             self._draw(step)
 
     def _draw(self, step: Factor | Response) -> None:
@@ -116,6 +132,8 @@ class Agent:
                 raise self._explain(stuck.step) from None
             if isinstance(step, Response):
                 self._given |= {step.variable}
+            elif step.kind == "decision":
+                self._given |= {step.cell}
         self._next += 1
 
     def _take(self, decision: Factor, cell: Array) -> None:
@@ -124,17 +142,27 @@ class Agent:
             return
         happens = self._teller.value(decision.when, self._row)
         closed = self._teller.value(at_chosen(decision, apply("not", decision.domain.open)), self._row)
-        if is_given(decision, cell.reshape(-1, 1)) and (happens != 1 or closed == 1):
-            cause = "that option is masked" if happens == 1 else "its `when` is false"
-            raise DataError.of(f"the agent cannot take that `{decision.name}`: {cause}", decision.span)
+        if np.isnan(happens):
+            raise self._lacking(decision.name, decision.span, decision.when.reads)
+        if not is_given(decision, cell.reshape(-1, 1)):
+            if happens and not decision.domain.many:
+                raise impossible(decision, cell, "its `when` is true")
+            cell = (
+                cell if happens else np.resize(self._teller.value(decision.otherwise, self._row), cell.shape)
+            )
+        elif not happens or closed == 1:
+            raise impossible(decision, cell, "that option is masked" if happens else "its `when` is false")
         self._row.update(zip(decision.variables, cell.reshape(-1, 1), strict=True))
         self._next += 1
 
     def _explain(self, step: Factor | Response) -> DecisionError:
-        if isinstance(step, Response):
-            return lacking(step.variable.name, [step.variable.name])
-        if self._teller.value(step.domain.any_open, self._row) == 0:
-            return DataError.of(f"every option of `{step.name}` is masked", step.masks[0].span)
-        return lacking(
-            step.name, sorted({each.name for each in step.reads - self._given if each.role is Role.FEATURE})
-        )
+        if isinstance(step, Factor):
+            if self._teller.value(step.domain.any_open, self._row) == 0:
+                return impossible(step, None, "every option is masked")
+            return self._lacking(step.name, step.span, step.reads)
+        parts = [step.value, *(each for noise in step.noises for each in noise.parameters)]
+        reads = frozenset().union(*(part.reads for part in parts))
+        return self._lacking(step.variable.name, step.variable.span, reads)
+
+    def _lacking(self, name: str, span: Span | None, reads: frozenset[Variable]) -> DecisionError:
+        return self._observations.lacking(name, span, reads, self._given, self._row.__getitem__)

@@ -116,7 +116,7 @@ class Walker:
         )
 
     def carry_nodes(self, closing_from: int) -> list[Node]:
-        """What each carried variable becomes. A state whose group ends is dropped, so that its values merge."""
+        """What each carried variable becomes. A state whose group ends is dropped, so its values merge."""
         return [
             nodes.choose(
                 self.plan.story.closes[carry.level],

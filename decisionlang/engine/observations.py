@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from decisionlang.analysis.questions import unknown
 from decisionlang.data.words import option_finder
-from decisionlang.errors import DataError, DecisionError, UsageError, did_you_mean, listed
-from decisionlang.graph.nodes import TRUE, Node, Variable
-from decisionlang.graph.story import Factor, Feature, Story
+from decisionlang.errors import DataError, DecisionError, Span, UsageError, did_you_mean, listed
+from decisionlang.graph.nodes import TRUE, Node, Role, Variable, in_order
+from decisionlang.graph.story import Carry, Factor, Feature, Story
 from decisionlang.ops.types import BOOL_OPTIONS, NO_OPTION, Array, Kind, OptionSet, Type
 
 _LIST_MARKS = re.compile(r"[\s,;|]+")
-_NOT_TAKEN = ("none", "-")
+NOT_TAKEN = ("none", "-")
+"""Words for a decision whose `when` was false."""
 
 
 class Observations:
@@ -29,6 +30,13 @@ class Observations:
         }
         for feature in story.features:
             self.features.setdefault(feature.variable.name, []).append(feature)
+        self._carries = [
+            (carry, inputs)
+            for carry in story.carries
+            if carry.variable.role is not Role.STATE and (inputs := _to_give(carry, story))
+        ]
+        self._may_be_blank = {each.variable for each in story.features}
+        self._may_be_blank |= {carry.variable for carry, _ in self._carries}
 
     def read(self, name: str, value: Any) -> list[tuple[Variable, Array]]:
         """None stands for a value that was not seen."""
@@ -60,12 +68,51 @@ class Observations:
             raise unknown(key, "a `group` key", keys)
         return max(len(keys) - 1, 0) if key is None else keys.index(key)
 
+    def refuse_forgotten(
+        self, given: Collection[Node], level: int | None, value_of: Callable[[Variable], Array]
+    ) -> None:
+        """What is carried to the next row could not be mended there, so a gap in it is refused now."""
+        for carry, inputs in self._carries:
+            absent = [each for each in inputs if each not in given]
+            if absent and (level is None or carry.level < level) and np.isnan(value_of(carry.variable)).any():
+                raise _not_given(carry.variable.name, absent, carry.variable.span)
+
+    def lacking(
+        self,
+        name: str,
+        span: Span | None,
+        reads: frozenset[Variable],
+        given: Collection[Node],
+        value_of: Callable[[Variable], Array],
+    ) -> DecisionError:
+        """For something that is undefined on this row."""
+        known = [each for each in in_order(reads) if each in self._may_be_blank]
+        blank = [each for each in known if np.isnan(value_of(each)).any()]
+        if absent := [each for each in blank if each.role is Role.FEATURE and each not in given]:
+            return _not_given(name, absent, span)
+        if not blank:
+            hint = "a formula comes to something like 0 / 0, or a probability is not between 0 and 1"
+            return DataError.of(f"`{name}` is undefined on this row", span, hint)
+        hint = None
+        if any(each.role is Role.MEMORY for each in blank):
+            hint = "a memory is lost for the rest of its group once a value that it reads is blank"
+        names = listed(dict.fromkeys(each.name for each in blank))
+        return DataError.of(f"`{name}` needs {names}, which this row has no value for", span, hint)
+
+
+def _to_give(carry: Carry, story: Story) -> list[Variable]:
+    """The features that a carry reads; and for a memory the decisions, which it cannot sum out."""
+    reads = carry.source.reads
+    cells = [each.cell for each in story.decisions if reads.intersection(each.variables)]
+    features = [each for each in in_order(reads) if each.role is Role.FEATURE]
+    return [*cells, *features] if carry.variable.role is Role.MEMORY else features
+
 
 def _says_not_taken(decision: Factor, value: Any) -> bool:
     """A file may hold any non-option there, but in a program any other word is more likely a typing error."""
     if decision.when is TRUE or decision.domain.many or not isinstance(value, str):
         return False
-    return value.casefold() in _NOT_TAKEN and option_finder(decision.domain.outcomes)(value) is None
+    return value.casefold() in NOT_TAKEN and option_finder(decision.domain.outcomes)(value) is None
 
 
 def _feature(name: str, feature: Feature, value: Any) -> Array:
@@ -126,28 +173,33 @@ def _table(name: str, type: Type, value: Any, many: bool) -> Array:
 def as_python(node: Node, value: Array) -> Any:
     """An option's name or number, a bool, or the list of a `many`; None for a decision not taken."""
     if node.axes:
-        return [
-            option for option, present in zip(node.axes[0].options, value.ravel(), strict=True) if present
-        ]
+        return [_option(node.axes[0], int(position)) for position in np.flatnonzero(value)]
     options, position = node.type.options, int(value.item())
-    if options is None:
-        return bool(position)
-    return (
-        None if position < 0 else options.options[position] if options.low is None else options.low + position
-    )
+    return None if position < 0 else _option(options, position) if options else bool(position)
 
 
-def out_of_order(name: str, waiting: str | None) -> DecisionError:
+def _option(options: OptionSet, position: int) -> str | int:
+    return options.options[position] if options.low is None else options.low + position
+
+
+def impossible(factor: Factor, cell: Array | None, reason: str) -> DecisionError:
+    """`cell` is what was given for a decision."""
+    if cell is None or np.isnan(cell).any():
+        problem = "has no value that it could take"
+    else:
+        value = as_python(factor.cell, cell)
+        problem = "cannot be left out" if value is None else f"cannot be `{value}`"
+    return DataError.of(f"`{factor.name}` {problem} on this row: {reason}", factor.span)
+
+
+def out_of_order(name: str, waiting: str | None, hint: str | None = None) -> DecisionError:
     if waiting is None:
         return UsageError.of(f"`{name}` is already settled on this row", hint="call `next_row()` to move on")
-    hint = f"give `{waiting}` first; `observe({waiting}=None)` says that it was not seen"
+    hint = hint or f"give `{waiting}` first; `observe({waiting}=None)` says that it was not seen"
     return UsageError.of(f"`{name}` comes after `{waiting}`, which is not known yet on this row", hint=hint)
 
 
-def lacking(step: str, features: list[str]) -> DecisionError:
-    if not features:
-        return DataError.of(
-            f"`{step}` is undefined on this row", hint="a value that it needs is blank, or is 0 / 0"
-        )
-    hint = f"give it first, as in `observe({features[0]}=…)`"
-    return UsageError.of(f"`{step}` needs {listed(features)}, which this row has not been given", hint=hint)
+def _not_given(step: str, absent: list[Variable], span: Span | None) -> DecisionError:
+    names = list(dict.fromkeys(each.name for each in absent))
+    hint = f"give it first, as in `observe({names[0]}=…)`"
+    return UsageError.of(f"`{step}` needs {listed(names)}, which this row has not been given", span, hint)

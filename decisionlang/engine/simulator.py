@@ -145,5 +145,5 @@ def _explain(stuck: Stuck, dataset: Dataset, values: dict[Node, Array], rows: Ar
     assert step.variable.span is not None
     if not step.noises and not step.factor:
         return contradictions.trail(dataset, values).error(step.value, rows, step.variable.span)
-    message = f"`{step.variable.name}` cannot be drawn: a parameter is blank or out of range ({dataset.places(rows)})"
-    return DataError.of(message, step.variable.span)
+    message = f"`{step.variable.name}` cannot be drawn: a parameter is blank or out of range"
+    return DataError.of(f"{message} ({dataset.places(rows)})", step.variable.span)

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from decisionlang import limits
 from decisionlang.analysis.plan import Plan, Probe, too_many_states
-from decisionlang.data.recurrence import settled
+from decisionlang.data.contradictions import at_chosen
+from decisionlang.data.recurrence import known_source, settled
 from decisionlang.data.weights import Values, draw_count
 from decisionlang.engine.frontier import Frontier, Walker
 from decisionlang.graph.evaluator import Evaluator
 from decisionlang.graph.factors import FactorGraph
-from decisionlang.graph.nodes import Node, Role, Variable, in_order
+from decisionlang.graph.nodes import ZERO, Node, Role, Variable, apply, in_order
 from decisionlang.graph.story import Factor
-from decisionlang.ops.types import Array
+from decisionlang.ops.types import NO_OPTION, Array
 
 _REMEMBERED = 2048
 
-Row = Mapping[Variable, bytes]
+_Found = TypeVar("_Found")
+
+Row = dict[Variable, bytes]
 """The known values of one row. As bytes they can be keys, and cost nothing to copy."""
 
 
@@ -42,17 +46,41 @@ class Stage:
 
     def __call__(self, belief: Array) -> Array:
         if self.sources is not None:
-            belief = belief.take(self.sources, 0)
+            belief = belief[self.sources]
         if self.log_weights is not None:
             belief = belief + self.log_weights
         return belief if self.starts is None else np.logaddexp.reduceat(belief, self.starts)
 
 
-class Blocked(Exception):
-    """A factor is undefined on this row, or leaves no combination alive."""
+class _Ways(NamedTuple):
+    """Steps from `before` combinations to others; `log_weights` is [draws, ways]."""
 
-    def __init__(self, factor: Factor, undefined: bool) -> None:
-        self.factor, self.undefined = factor, undefined
+    before: int
+    sources: Array
+    targets: Array
+    log_weights: Array
+
+    @classmethod
+    def certain(cls, targets: Array) -> _Ways:
+        return cls(len(targets), np.arange(len(targets)), targets, np.zeros((1, len(targets))))
+
+    @property
+    def merges(self) -> bool:
+        return len(self.targets) > self.targets.max() + 1
+
+    def then(self, later: _Ways) -> _Ways:
+        """Both as one step, where no two of these ways meet."""
+        ways = np.argsort(self.targets)[later.sources]
+        return _Ways(
+            self.before, self.sources[ways], later.targets, self.log_weights[:, ways] + later.log_weights
+        )
+
+
+class Blocked(Exception):
+    """A factor leaves no combination alive, for this reason, or is undefined on this row."""
+
+    def __init__(self, factor: Factor, reason: str | None) -> None:
+        self.factor, self.reason = factor, reason
 
 
 def as_array(variable: Node, value: bytes) -> Array:
@@ -88,15 +116,25 @@ class Stepper:
             each: node for decision in story.decisions for each, node in settled(decision).items()
         }
         self.known_carries = [carry for carry in story.carries if carry.variable.role is not Role.STATE]
-        self.carry_inputs = self._inputs(each for carry in self.known_carries for each in carry.source.reads)
+        sources = [known_source(story, carry) for carry in self.known_carries]
+        self.carry_inputs = self._inputs(each for source in sources for each in source.reads)
         self.span_inputs = functools.cache(self._span_inputs)
         self.table_inputs = functools.cache(
             lambda outputs: self._inputs(v for node in outputs for v in node.reads)
         )
-        self.advance = functools.lru_cache(_REMEMBERED)(self._advance)
-        self.tables = functools.lru_cache(_REMEMBERED)(self._tables)
-        self.carry = functools.lru_cache(_REMEMBERED)(self._carry)
-        self._carried = Evaluator([carry.source for carry in self.known_carries])
+        self._lock = threading.Lock()
+        self.advance = self._remembered(self._advance)
+        self.tables = self._remembered(self._tables)
+        self.carry = self._remembered(self._carry)
+        self._carried = Evaluator(sources)
+
+    def _remembered(self, work: Callable[..., _Found]) -> Callable[..., _Found]:
+        # Copies of a tracker share one walker, and may run in different threads.
+        def alone(*arguments: Any) -> _Found:
+            with self._lock:
+                return work(*arguments)
+
+        return functools.lru_cache(_REMEMBERED)(alone)
 
     def _inputs(self, variables: Iterable[Variable]) -> tuple[Variable, ...]:
         """The values of a row that these variables come down to."""
@@ -144,22 +182,51 @@ class Stepper:
     def _advance(
         self, support: Support, end: int, given: tuple[bytes, ...]
     ) -> tuple[Support, tuple[Stage, ...]]:
-        walker, frontier, stages = self._walker, self._frontier(support), []
+        walker, frontier = self._walker, self._frontier(support)
         walker.stand_on(self._values(self.span_inputs(support.position, end), given), 1)
+        steps: list[_Ways] = []
+
+        def add(ways: _Ways) -> None:
+            steps.append(steps.pop().then(ways) if steps and not steps[-1].merges else ways)
+
         for at in range(support.position, min(end, self.end)):
             factor, count = self.story.factors[at], len(frontier)
             parents, log_weights, grown = walker.weighed(factor, frontier)
             if np.isnan(log_weights).any() or not len(grown):
-                raise Blocked(factor, bool(len(grown)))
+                raise Blocked(factor, None if len(grown) else self._why_not(factor, frontier))
             frontier, targets = grown.merged(self.live[at + 1])
             if len(frontier) > limits.JOINT_STATES:
                 raise too_many_states(factor)
-            stages.append(self._stage(count, parents, targets, log_weights))
+            add(_Ways(count, parents, targets, log_weights))
         if end > self.end:
-            count = len(frontier)
             frontier, targets = walker.carry_over(frontier, 0).merged(self.live[0])
-            stages.append(self._stage(count, np.arange(count), targets, np.zeros((1, count))))
-        return self._support(end % (self.end + 1), frontier), tuple(stage for stage in stages if stage)
+            add(_Ways.certain(targets))
+        stages = (self._stage(*ways) for ways in steps)
+        return self._support(end % (self.end + 1), frontier), tuple(filter(None, stages))
+
+    def forget(self, support: Support, level: int) -> tuple[Support, Stage | None]:
+        """Between two rows, drops the states that last no longer than a group of this level."""
+        frontier = self._frontier(support)
+        for carry in self.plan.carries:
+            if carry.variable.role is Role.STATE and carry.level >= level:
+                frontier.values[carry.variable] = np.full(support.size, NO_OPTION, np.int32)
+        frontier, targets = frontier.merged(self.live[0])
+        return self._support(0, frontier), self._stage(*_Ways.certain(targets))
+
+    def _why_not(self, factor: Factor, frontier: Frontier) -> str:
+        def always(node: Node, value: float) -> bool:
+            return bool((self._walker.by_draw(node, frontier) == value).all())
+
+        if always(factor.when, 0):
+            return "its `when` is false"
+        if always(factor.domain.any_open, 0):
+            return "every option is masked"
+        if factor.kind == "decision":
+            if always(apply("<", factor.cell, ZERO), 1):
+                return "its `when` is true"
+            if always(at_chosen(factor, apply("not", factor.domain.open)), 1):
+                return "that option is masked"
+        return "no hidden state can explain it" if self.story.states else "the spec gives that probability 0"
 
     def _stage(self, count: int, sources: Array, targets: Array, log_weights: Array) -> Stage | None:
         order = np.argsort(targets, kind="stable")

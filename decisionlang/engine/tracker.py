@@ -2,44 +2,40 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from decisionlang.analysis import questions
-from decisionlang.analysis.questions import Question
 from decisionlang.data.weights import Values
 from decisionlang.engine.answers import Answer
-from decisionlang.engine.observations import Observations, lacking, out_of_order
-from decisionlang.engine.stepping import Blocked, Stepper, Support
-from decisionlang.errors import DataError, DecisionError, UsageError
+from decisionlang.engine.live_questions import LiveQuestion
+from decisionlang.engine.observations import Observations, impossible, out_of_order
+from decisionlang.engine.stepping import Blocked, Row, Stepper, Support
+from decisionlang.errors import UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
-from decisionlang.graph.nodes import Node, Role, Variable, apply
+from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.story import Marked
-from decisionlang.ops.tables import entry_names
-from decisionlang.ops.types import Array, Kind
+from decisionlang.ops.types import Array
 
 _YES, _NO = np.ones(1).tobytes(), np.zeros(1).tobytes()
+_NOTHING: frozenset[Variable] = frozenset()
+
+Belief = tuple[Support, Array]
 
 
 class Moment(NamedTuple):
     """All that changes in a tracker. It is replaced whole, so a failed call changes nothing."""
 
-    opening: tuple[Support, Array]
-    """The belief as the row began."""
-    now: tuple[Support, Array]
-    """The belief after the last decision that was observed."""
-    row: dict[Variable, bytes]
+    opening: Belief
+    """As the row began."""
+    now: Belief
+    """After the last decision that was observed."""
+    row: Row
     given: frozenset[Variable]
-
-
-class _Asked(NamedTuple):
-    question: Question
-    tables: tuple[Node, ...]
-    labels: tuple[str, ...] | None
 
 
 class Tracker:
@@ -50,6 +46,10 @@ class Tracker:
         self._blank = {each: np.full(each.type.size, np.nan).tobytes() for each in blank}
         self._blank |= dict.fromkeys([*story.opens, *story.closes], _NO)
         self._ends = {each.cell: story.factors.index(each) + 1 for each in story.decisions}
+        self._next_decision = [
+            min((end - 1 for end in self._ends.values() if end > at), default=at)
+            for at in range(len(story.factors) + 1)
+        ]
         self._read = functools.lru_cache(4096, typed=True)(self._as_bytes)
         self._question = functools.cache(self._ask)
         start = self.stepper.start()
@@ -57,231 +57,163 @@ class Tracker:
             carry.variable: np.zeros(carry.variable.type.size).tobytes()
             for carry in self.stepper.known_carries
         }
-        self.moment = Moment(
-            start, start, self._blank | carried | dict.fromkeys(story.opens, _YES), frozenset()
-        )
+        self.moment = Moment(start, start, self._blank | carried | dict.fromkeys(story.opens, _YES), _NOTHING)
 
-    def observe(self, **seen: Any) -> None:
+    def observe(self, /, **seen: Any) -> None:
         """Gives features and decisions of this row. A decision that was not seen is given as None."""
-        values = {}
+        values: Row = {}
         for name, value in seen.items():
-            values.update((self._read if isinstance(value, str | int) else self._as_bytes)(name, value))
+            values |= (self._read if isinstance(value, (str, int)) else self._as_bytes)(name, value)
         self.observe_values(values)
 
-    def _as_bytes(self, name: str, value: Any) -> dict[Variable, bytes]:
+    def _as_bytes(self, name: str, value: Any) -> Row:
         return {variable: table.tobytes() for variable, table in self._observations.read(name, value)}
 
-    def observe_values(self, values: dict[Variable, bytes]) -> None:
+    def observe_values(self, values: Row) -> None:
         opening, now, row, given = self.moment
+        ends = self._ends
         start = end = now[0].position
         for variable in values:
-            if variable in given or self._ends.get(variable, start + 1) <= start:
+            after = ends.get(variable)
+            if variable in given or (after and after <= start):
                 raise out_of_order(variable.name, None)
-            end = max(end, self._ends.get(variable, 0))
+            if after and after > end:
+                end = after
         row, given = row | values, given.union(values)
-        for cell, after in self._ends.items():
-            if start < after < end and cell not in given and self._may_happen(cell.name, now, row, given):
+        for cell, after in ends.items():
+            if start < after < end and cell not in given and self._may_happen(cell, now, row, given):
                 raise out_of_order(self.story.factors[end - 1].name, cell.name)
         self.moment = Moment(opening, self._advance(now, end, row, given), row, given)
 
     def predict(self, decision: str, via: str | None = None) -> dict[str, float]:
         """Each option's probability, given all that was observed above the decision."""
-        return self._answer(self._question(decision, via, None))
+        return self._as_python(self._question(decision, via, None))
 
     def belief(self, name: str, via: str | None = None) -> Any:
         """A state as it stands now, or a report, `let` or memory at its own line. A number gives its mean."""
         _, now, row, _ = self.moment
         # A state is carried on to the next decision, as far as the features that were given allow.
-        position = next(
-            (after - 1 for after in self._ends.values() if after > now[0].position), now[0].position
-        )
+        position = self._next_decision[now[0].position]
         if position > now[0].position:
             try:
                 self._step(now, position, row)
             except Blocked as blocked:
                 position = self.story.factors.index(blocked.factor)
-        return self._answer(self._question(name, via, position))
+        return self._as_python(self._question(name, via, position))
 
     def next_row(self) -> None:
         """Finishes this row. A decision that was not given counts as unobserved."""
-        self._finish(len(self.story.opens))
+        self._finish(None)
 
     def next_group(self, key: str | None = None) -> None:
-        """Finishes this row, and begins a new group: the innermost, or the one that `key` names."""
-        self._finish(self._observations.level(key))
+        """Begins a new group: the innermost, or the one that `key` names. Finishes a row that was begun."""
+        level, (_, (support, logs), row, given) = self._observations.level(key), self.moment
+        if given:
+            self._finish(level)
+            return
+        support, stage = self.stepper.forget(support, level)
+        start = support, stage(logs) if stage else logs
+        self.moment = Moment(start, start, row | dict.fromkeys(self.story.opens[level:], _YES), given)
 
-    def copy(self) -> Tracker:
-        return copy.copy(self)
+    def copy(self) -> Self:
+        """A tracker that goes on by itself from here. It costs next to nothing, so it suits lookahead."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
-    def _finish(self, level: int) -> None:
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self.copy()
+
+    def _finish(self, level: int | None) -> None:
         story, stepper = self.story, self.stepper
         _, now, row, given = self.moment
-        following = self._blank.copy()
-        if level < len(story.opens):
+        following = self._blank
+        if level is not None:
             row = row | dict.fromkeys(story.closes[level:], _YES)
-            following |= dict.fromkeys(story.opens[level:], _YES)
+            following = following | dict.fromkeys(story.opens[level:], _YES)
         now = self._advance(now, stepper.end + 1, row, given)
         if stepper.known_carries:
-            following |= stepper.carry(tuple(map(row.__getitem__, stepper.carry_inputs)))
-            if level == len(story.opens):
-                self._check_memories(following, given)
-        self.moment = Moment(now, now, following, frozenset())
+            following = following | stepper.carry(tuple(map(row.__getitem__, stepper.carry_inputs)))
+            self._observations.refuse_forgotten(given, level, _reader(following))
+        self.moment = Moment(now, now, following, _NOTHING)
 
-    def _check_memories(self, following: dict[Variable, bytes], given: frozenset[Variable]) -> None:
-        """A forgotten feature would spoil a memory for good, so it is refused while it can still be given."""
-        for carry in self.stepper.known_carries:
-            if (
-                carry.variable.role is Role.MEMORY
-                and np.isnan(np.frombuffer(following[carry.variable])).any()
-            ):
-                inputs = self.stepper.table_inputs((carry.source,))
-                if absent := [
-                    each.name
-                    for each in inputs
-                    if each.role in (Role.FEATURE, Role.CELL) and each not in given
-                ]:
-                    raise lacking(carry.variable.name, absent)
-
-    def _step(
-        self, point: tuple[Support, Array], end: int, row: dict[Variable, bytes]
-    ) -> tuple[Support, Array]:
-        support, belief = point
-        if end == support.position:
-            return point
+    def _step(self, belief: Belief, end: int, row: Row) -> Belief:
+        support, logs = belief
         inputs = self.stepper.span_inputs(support.position, end)
         support, stages = self.stepper.advance(support, end, tuple(map(row.__getitem__, inputs)))
         for stage in stages:
-            belief = stage(belief)
-        return support, belief
+            logs = stage(logs)
+        return support, logs
 
-    def _advance(
-        self, point: tuple[Support, Array], end: int, row: dict[Variable, bytes], given: frozenset[Variable]
-    ) -> tuple[Support, Array]:
+    def _advance(self, belief: Belief, end: int, row: Row, given: frozenset[Variable]) -> Belief:
         try:
-            return self._step(point, end, row)
+            return belief if end == belief[0].position else self._step(belief, end, row)
         except Blocked as blocked:
             factor = blocked.factor
-            if blocked.undefined:
-                raise self._lacking(factor.name, factor.reads, given) from None
-            message = f"that `{factor.name}` is impossible here: it is masked, out of turn, or ruled out by every state"
-            raise DataError.of(message, factor.span) from None
+            if blocked.reason is None:
+                raise self._observations.lacking(
+                    factor.name, factor.span, factor.reads, given, _reader(row)
+                ) from None
+            cell = np.frombuffer(row[factor.cell]) if factor.kind == "decision" else None
+            raise impossible(factor, cell, blocked.reason) from None
 
-    def _lacking(self, name: str, reads: frozenset[Variable], given: frozenset[Variable]) -> DecisionError:
-        return lacking(name, sorted({each.name for each in reads - given if each.role is Role.FEATURE}))
-
-    def _may_happen(
-        self,
-        decision: str,
-        now: tuple[Support, Array],
-        row: dict[Variable, bytes],
-        given: frozenset[Variable],
-    ) -> bool:
-        factor = self._observations.decision(decision)
-        if factor.when is nodes.TRUE:
-            return True
-        return bool(
-            self._means((factor.when,), self._advance(now, self._ends[factor.cell] - 1, row, given), row)[0]
-            != 0
-        )
-
-    def _means(
-        self, tables: tuple[Node, ...], point: tuple[Support, Array], row: dict[Variable, bytes]
-    ) -> Array:
-        support, belief = point
-        table = self.stepper.tables(
-            support, tables, tuple(map(row.__getitem__, self.stepper.table_inputs(tables)))
-        )
-        shares = np.exp(belief - np.logaddexp.reduce(belief))
+    def _may_happen(self, cell: Variable, now: Belief, row: Row, given: frozenset[Variable]) -> bool:
+        position = self._ends[cell] - 1
+        when = self.story.factors[position].when
         return (
-            shares.dot(table) if belief.ndim == 1 else np.einsum("sd,sde->e", shares, table) / belief.shape[1]
+            when is nodes.TRUE or self._means((when,), self._advance(now, position, row, given), row)[0] != 0
         )
 
-    def _ask(self, name: str, via: str | None, position: int | None) -> _Asked:
+    def _means(self, tables: tuple[Node, ...], belief: Belief, row: Row) -> Array:
+        support, logs = belief
+        inputs = tuple(map(row.__getitem__, self.stepper.table_inputs(tables)))
+        table, shares = self.stepper.tables(support, tables, inputs), np.exp(logs - np.logaddexp.reduce(logs))
+        return shares.dot(table) if logs.ndim == 1 else np.einsum("sd,sde->e", shares, table) / logs.shape[1]
+
+    def _ask(self, name: str, via: str | None, position: int | None) -> LiveQuestion:
         story = self.story
         questions.check_via(story, via)
         states = {state.name: state for state in story.states}
         if position is None:
+            if name in states or name in story.values:
+                raise UsageError.of(f"`{name}` is not a decision", hint=f"ask for it with `belief({name!r})`")
             question = questions.about_decision(story, self._observations.decision(name), via)
         elif name in states:
             position = max(position, story.factors.index(states[name]) + 1)
             version = story.version(name, position)
             assert version is not None
-            question = questions.about_value(
-                story, Marked(name, version, position, states[name].span), "state"
-            )
+            mark = Marked(name, version, position, states[name].span)
+            question = questions.about_value(story, mark, "state")
         elif name in story.values:
             question = questions.about_value(story, story.values[name], "report", via)
+        elif name in self._observations.decisions:
+            raise UsageError.of(f"`{name}` is a decision", hint=f"ask for it with `predict({name!r})`")
         else:
             raise questions.unknown(name, "a state, a report, a `let` or a memory", [*states, *story.values])
-        return prepared(question)
+        return LiveQuestion.of(question)
 
-    def _at(self, position: int) -> tuple[Support, Array]:
+    def _means_for(self, asked: LiveQuestion) -> Array:
         opening, now, row, given = self.moment
-        return self._advance(now if position >= now[0].position else opening, position, row, given)
+        position = asked.question.probe.position
+        belief = self._advance(now if position >= now[0].position else opening, position, row, given)
+        return self._means(asked.tables, belief, row)
 
-    def answer(self, asked: _Asked) -> Answer:
-        question = asked.question
-        means = self._means(asked.tables, self._at(question.probe.position), self.moment.row)
-        if question.node.type.kind is Kind.NUMBER and not question.probe.via:
-            return Answer(question, np.zeros((2 * question.node.type.size, 1)), means[2:, None])
-        splits = question.probe.shape[0]
-        parts = np.split(means, np.cumsum([table.type.size for table in asked.tables])[:-1])
-        with np.errstate(divide="ignore"):
-            return Answer.of(
-                question, np.log(np.hstack([part.reshape(splits, -1) for part in parts]))[..., None]
-            )
+    def answer(self, asked: LiveQuestion) -> Answer:
+        return asked.answer(self._means_for(asked))
 
-    def _answer(self, asked: _Asked) -> Any:
-        question = asked.question
-        found: Any
-        if asked.labels:
-            _, applies, *means = self._means(
-                asked.tables, self._at(question.probe.position), self.moment.row
-            ).tolist()
-            if applies > 0 and (total := sum(means)) == total:
-                return {label: mean / applies for label, mean in zip(asked.labels, means, strict=True)}
-            found = {} if applies != applies or applies else None
-        else:
-            found = _as_python(self.answer(asked))
-        if found is None:
+    def _as_python(self, asked: LiveQuestion) -> Any:
+        means, question = self._means_for(asked), asked.question
+        if (found := asked.as_python(means)) is not None:
+            return found
+        if not asked.applies(means):
             raise UsageError.of(f"`{question.name}` does not happen on this row: its `when` is false")
-        if found == {}:
-            raise self._lacking(question.name, question.probe.reads, self.moment.given)
-        return found
+        span = question.decision.span if question.decision else None
+        _, _, row, given = self.moment
+        raise self._observations.lacking(question.name, span, question.probe.reads, given, _reader(row))
 
 
-def prepared(question: Question) -> _Asked:
-    """A question with its tables as plain numbers, one copy for each value of the `via` state."""
-    node, via = question.node, question.probe.via
-    tables = [
-        apply("exp", table) if table.op != "log" else table.args[0] for table in question.probe.log_tables
-    ]
-    if via:
-        outcomes = nodes.outcomes_of(via)
-        tables = [
-            nodes.stack(
-                outcomes,
-                [
-                    nodes.choose(nodes.same(via, nodes.option(outcomes, at)), table, nodes.ZERO)
-                    for at in range(len(outcomes))
-                ],
-            )
-            for table in tables
-        ]
-    elif node.type.kind is Kind.NUMBER:
-        tables[2:] = [node]
-    is_plain = not via and not node.axes and node.type.kind is not Kind.NUMBER
-    return _Asked(question, tuple(tables), nodes.outcomes_of(node).options if is_plain else None)
-
-
-def _as_python(answer: Answer) -> Any:
-    """A number, or a dict by option; empty if it is undefined."""
-    name, node = answer.question.name, answer.question.node
-    columns = {
-        key: float(value[0]) for key, value in answer.columns().items() if not isinstance(value, tuple)
-    }
-    if any(value != value for value in columns.values()):
-        return {}
-    if list(columns) == list(entry_names(name, ())) and not node.axes:
-        return columns[name]
-    return {key[len(name) + 1 : -1]: value for key, value in columns.items()}
+def _reader(row: Row) -> Callable[[Variable], Array]:
+    return lambda variable: np.frombuffer(row[variable])

@@ -15,10 +15,11 @@ from decisionlang.data.merging import merge
 from decisionlang.data.weights import Values
 from decisionlang.data.words import folded, option_finder, written_forms
 from decisionlang.engine import simulator
+from decisionlang.engine.observations import NOT_TAKEN
 from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import evaluate, over_rows
-from decisionlang.graph.nodes import Node
+from decisionlang.graph.nodes import Node, Role
 from decisionlang.graph.story import Factor, Feature
 from decisionlang.ops.types import BOOL_OPTIONS, Array, Kind, OptionSet
 from decisionlang.tasks.filtering import as_series
@@ -81,6 +82,11 @@ def _many_column(options: OptionSet, present: Array) -> tuple[list[str], Array]:
     return [" ".join(words[pattern == 1]) for pattern in present[:, examples].T], kinds
 
 
+def _whole_numbers(numbers: Array) -> Array:
+    rounded = np.round(numbers)
+    return rounded.astype(np.int64) if (np.abs(rounded) < 2**53).all() else rounded
+
+
 def _feature_columns(dataset: Dataset, feature: Feature, table: Array, is_drawn: bool) -> dict[str, Any]:
     type, found = feature.variable.type, {}
     wanted = schema.feature_columns(feature)
@@ -93,7 +99,7 @@ def _feature_columns(dataset: Dataset, feature: Feature, table: Array, is_drawn:
         if feature.many:
             cells: Any = _many_column(feature.many, entry)
         elif type.kind is Kind.NUMBER:
-            cells = np.round(entry[0]) if feature.whole else entry[0]
+            cells = _whole_numbers(entry[0]) if feature.whole else entry[0]
         else:
             cells = _options_column(type.options or BOOL_OPTIONS, entry[0])
         found[column or want.spellings[0]] = cells
@@ -111,7 +117,9 @@ def _decision_column(
         np.where(evaluate(each.when, values) == 1, value, -1)
         for each, value in zip(sharing, drawn, strict=True)
     ]
-    if len(sharing) == 1:
+    # A blank says "not seen", which tells less than "not taken" where the data does not settle the `when`.
+    is_hidden = any(decision.when.reading(Role.STATE) for decision in sharing)
+    if len(sharing) == 1 and not is_hidden:
         return _options_column(sharing[0].domain.outcomes, taken[0])
     examples, kinds = merge(taken, count)
     finders = [option_finder(decision.domain.outcomes) for decision in sharing]
@@ -121,7 +129,8 @@ def _decision_column(
     meanings = {
         tuple(-1 if (at := find(word)) is None else at for find in finders): word for word in words[::-1]
     }
-    meanings[(-1,) * len(sharing)] = ""
+    free = (word for word in NOT_TAKEN if all(find(word) is None for find in finders))
+    meanings[(-1,) * len(sharing)] = next(free, "not taken") if is_hidden else ""
     patterns = [tuple(int(each[row]) for each in taken) for row in examples]
     if any(pattern not in meanings for pattern in patterns):
         message = "these decisions share a column, but no word stands for all that they drew"

@@ -56,14 +56,6 @@ class Tracker(tracker.Tracker):
         with replacing(path) as draft:
             draft.write_text(json.dumps(self.to_dict()))
 
-    def __copy__(self) -> Tracker:
-        twin = object.__new__(Tracker)
-        twin.__dict__.update(self.__dict__)
-        return twin
-
-    def __deepcopy__(self, _: Any) -> Tracker:
-        return self.__copy__()
-
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, (self.to_dict(),)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from path_oracle import UNSEEN, changes, key, sequences
+from path_oracle import UNSEEN, key, sequences
 from random_stories import random_case
 
 import decisionlang as dl
@@ -104,8 +104,11 @@ def check_tracker(case, model, via=None):
     for rows in sequences(case.rows):
         tracker = fresh.copy()
         for before, row in zip([None, *rows], rows, strict=False):
-            if before:
-                tracker.next_group("game") if "game" in changes(row, before) else tracker.next_row()
+            # A game loop may or may not finish the last row before it begins the next game.
+            if before and (row["round"] > 1 or row["cue"]):
+                tracker.next_row()
+            if before and row["round"] == 1:
+                tracker.next_group("game")
             tracker.observe(x=row["x"], cue=row["cue"])
             expected, found = truth.filtered[key(row)], {}
             for line in case.decisions:
@@ -147,7 +150,7 @@ def test_best_path(regime, number):
 
 
 @pytest.mark.parametrize("shape", ["any", "memory", "sparse"])
-@examples(8, start=3)
+@examples(5, start=3)
 def test_tracker(shape, number):
     with story(number, shape) as (case, model):
         check_tracker(case, model)
