@@ -3,7 +3,10 @@
 SPEC_CHARACTERS = 1_000_000
 NESTING = 100
 INCLUDES = 100
-EXPANDED_EXPRESSIONS = 500_000
+REPEATED_EXPRESSIONS = 100_000
+"""Parts of expressions that are worked out again, as a function's body is at each further call."""
+RANGE_OPTIONS = 100_000
+TABLE_SETS = 20
 TABLE_ENTRIES = 1_000_000
 MIXTURE_PARTS = 1_000
 JOINT_STATES = 100_000

@@ -23,8 +23,8 @@ def check(
     checker: Checker, expression: tree.Conditional | tree.Match | tree.Literal, expected: Type | None
 ) -> Node:
     if isinstance(expression, tree.Conditional):
-        condition = checker.condition(expression.condition)
-        return _first([condition], checker.together([expression.then, expression.otherwise], expected))
+        conditions = [checker.condition(expression.condition)]
+        return _first(checker, conditions, [expression.then, expression.otherwise], expected)
     for arm in expression.arms[:-1]:
         if not arm.keys:
             raise SpecError.of("`else` must come last", arm.span)
@@ -38,22 +38,31 @@ def check(
         # A subject is seldom a fixed option, so a name that is also declared means what is declared.
         subject = checker.check(expression.subject, NUMBER)
         conditions = _cases(checker, subject, expression.arms) or [nodes.spread(nodes.TRUE, subject.axes)]
-    return _first(conditions, checker.together([arm.value for arm in expression.arms], expected))
+    return _first(checker, conditions, [arm.value for arm in expression.arms], expected)
 
 
-def _first(conditions: Sequence[Node], values: Sequence[Node]) -> Node:
+def _first(
+    checker: Checker, conditions: Sequence[Node], written: Sequence[tree.Expression], expected: Type | None
+) -> Node:
     """The value of the first condition that holds; the last value may have none."""
+    outer = checker.guarded
+    checker.guarded |= any(condition.op == "constant" for condition in conditions)
+    try:
+        values = checker.together(written, expected)
+    finally:
+        checker.guarded = outer
     drawn = any(value.type.kind is Kind.DISTRIBUTION for value in values)
     values = values if drawn else alike(values)
     result = values[-1]
     if len({each.axes for each in (*conditions, *values)} - {()}) > 1:
         lined_up(*conditions, *values)
     for condition, value in reversed(list(zip(conditions, values, strict=False))):
-        result = (
-            distributions.call("either", condition, value, result)
-            if drawn
-            else nodes.choose(condition, value, result)
-        )
+        if not drawn:
+            result = nodes.choose(condition, value, result)
+        elif condition is not nodes.FALSE:
+            result = (
+                value if condition is nodes.TRUE else distributions.call("either", condition, value, result)
+            )
     return result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from decisionlang.analysis.habits import other_name
 from decisionlang.analysis.scope import AlreadyReported, not_supported
 from decisionlang.errors import SpecError, counted, did_you_mean, listed
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.conversions import alike, as_option, lined_up
+from decisionlang.graph.conversions import alike, as_bool, as_option, is_truth, lined_up
 from decisionlang.graph.distributions import DISTRIBUTIONS
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable, apply
 from decisionlang.graph.story import Noise
@@ -113,7 +113,9 @@ def _reduction(checker: Checker, call: tree.Call) -> Node:
             checker.check(argument, NUMBER)
             raise Mismatch(f"after its table, `{name}` takes the names of sets", span=argument.span)
         if options not in table.axes or options in over:
-            raise Mismatch(f"this `{table.type}` has no `{options}` left to run over", span=argument.span)
+            hint = f'a bare set here means "over this set"; its numbers are `+{options}`'
+            message = f"this `{table.type}` has no `{options}` left to run over"
+            raise Mismatch(message, None if options.low is None else hint, argument.span)
         over.append(options)
     if not table.axes:
         hint = "a table runs over a set; a spec sees one row, and a `memory` adds up over rows"
@@ -210,11 +212,10 @@ def _previous(checker: Checker, call: tree.Call) -> Node:
             exists, value, nodes.constant(NO_OPTION if entry.options else float("nan"), entry)
         )
     first = checker.check(call.arguments[1], value.type)
-    is_number = first.op == "constant" and not first.type.options
-    if (
-        entry.options
-        and is_number
-        and {f"{each:.15g}" for each in first.detail.flat} <= {*entry.options.options}
-    ):
-        first = as_option(first, entry.options)
+    if entry.kind is Kind.BOOL and is_truth(first):
+        first = as_bool(first)
+    elif entry.options and first.op == "constant" and not (first.type.options or first.axes):
+        # A number outside the range, such as 0 for "none yet", makes the whole a number.
+        with suppress(Mismatch):
+            first = as_option(first, entry.options)
     return nodes.choose(exists, *alike([value, first]))

@@ -10,6 +10,7 @@ from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.history import History
 from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
+from decisionlang.graph.conversions import is_numeric
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Carry
 from decisionlang.graph.zeros import reads_weights
@@ -59,7 +60,7 @@ class Carrier:
             raise Mismatch(
                 "a memory starts from a value", "what is drawn at random is a `state`", statement.start.span
             )
-        type = first.type.over(axes or first.axes)
+        type = (NUMBER if first.type.options and is_numeric(first) else first.type).over(axes or first.axes)
         start = self.checker.fitted(statement.start, type, name.text)
         draws.refuse_states(start, "a memory")
         before = Variable(name.text, Role.MEMORY, type, name.span)

@@ -32,8 +32,8 @@ def option_set(statement: tree.Set, name: tree.Name) -> OptionSet:
         low, high = statement.bounds
         if high < low:
             raise SpecError.of("a range runs upward", statement.span, f"write `{{ {high}..{low} }}`")
-        if high - low >= limits.TABLE_ENTRIES:
-            raise SpecError.of(f"a set may have at most {limits.TABLE_ENTRIES:,} options", statement.span)
+        if high - low >= limits.RANGE_OPTIONS:
+            raise SpecError.of(f"a range may have at most {limits.RANGE_OPTIONS:,} options", statement.span)
         return OptionSet(name.text, tuple(map(str, range(low, high + 1))), ((),) * (high - low + 1), low)
     meanings: dict[str | float, tree.Member] = {}
     for member in statement.members:

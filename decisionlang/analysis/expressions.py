@@ -12,7 +12,7 @@ from decisionlang.analysis import branches, calls, comparisons
 from decisionlang.analysis.scope import Scope, located
 from decisionlang.errors import SpecError, listed
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_bool, as_number, as_option, as_type, lined_up
+from decisionlang.graph.conversions import as_bool, as_number, as_option, as_type, is_truth, lined_up
 from decisionlang.graph.nodes import Mismatch, Node, apply
 from decisionlang.graph.story import Noise
 from decisionlang.ops import tables
@@ -38,17 +38,23 @@ class Checker:
         self.noises: list[Noise] | None = None
         """Collects the priors' forms, where a feature's response may use them."""
         self.noise_axes: tuple[OptionSet, ...] = ()
-        self._depth = self._count = 0
+        self.guarded = False
+        """Whether this is a branch that a fixed condition may leave out."""
+        self._seen: set[tree.Expression] = set()
+        self._depth = self._repeats = 0
 
     @property
     def is_spent(self) -> bool:
-        return self._count > limits.EXPANDED_EXPRESSIONS
+        return self._repeats > limits.REPEATED_EXPRESSIONS
 
     def check(self, expression: tree.Expression, expected: Type | None = None) -> Node:
         """`expected` only settles what a bare name or a literal's keys mean."""
-        self._count += 1
+        self._repeats += expression in self._seen
+        self._seen.add(expression)
         if self.is_spent or self._depth > _DEEPEST:
-            limit = f"{limits.EXPANDED_EXPRESSIONS:,} parts" if self.is_spent else f"{_DEEPEST} levels"
+            limit = (
+                f"{limits.REPEATED_EXPRESSIONS:,} repeated parts" if self.is_spent else f"{_DEEPEST} levels"
+            )
             message = f"with its functions expanded, the spec is past the limit of {limit}"
             raise SpecError.of(message, expression.span, "a `let` without parameters is worked out only once")
         self._depth += 1
@@ -73,7 +79,7 @@ class Checker:
         """The value of something declared with this type."""
         value = self.check(expression, type)
         with located(expression.span):
-            if type.kind is Kind.BOOL and value.type.kind is Kind.NUMBER:
+            if type.kind is Kind.BOOL and value.type.kind is Kind.NUMBER and not is_truth(value):
                 hint = "a memory has the type of its start: start it at 0 to make it a number"
                 raise Mismatch(f"`{name}` is true or false, but this is a number", hint)
             value = as_type(value, type)
@@ -219,6 +225,6 @@ class Checker:
             fitting += [at for at, axis in free.items() if axis.low is not None]
             at = next(iter(fitting or free))
             with located(expression.span):
-                options.append(as_option(index, free.pop(at)))
+                options.append(as_option(index, free.pop(at), self.guarded))
             along.append(at)
         return along, options

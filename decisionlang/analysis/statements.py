@@ -183,7 +183,8 @@ class _Builder:
         type, position = variable.type, len(self.story.factors)
         if type.kind is not Kind.NUMBER:
             if len(type.axes) > (type.kind is Kind.BOOL):
-                raise Mismatch(f"a `{type}` cannot be drawn with one `~`", span=written.span)
+                hint = "declare a feature for each entry, or leave this one to the data"
+                raise Mismatch(f"a `{type}` cannot be drawn with one `~`", hint, written.span)
             declared = Declared(type, many=type.axes[0] if type.axes else None)
             factor = draws.draw(self.checker, "response", name, declared, written)
             return Response(variable, factor.drawn, (), factor, position)

@@ -77,6 +77,9 @@ class Trail:
                 f"column `{column.strip()}` is blank where its value is needed ({place})", span, hint
             )
         place = self.places(rows)
+        if isinstance(cause, Variable) and cause.role is Role.STATE:
+            message = f"a memory needs to know if a blank decision happened, which depends on `{cause.name}`"
+            return DataError.of(f"{message} ({place})", span, "write `none` where it did not happen")
         if isinstance(cause, Variable):
             message = f"the decision `{cause.name}` is blank, but a memory needs its value ({place})"
             return DataError.of(
@@ -139,6 +142,8 @@ def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str |
             return "the entries of a `chance` are all zero", hint
         hint = "its entries are shares; for utilities, use `softmax`"
         return f"an entry of a `chance` is {'infinite' if total == np.inf else 'negative'}", hint
+    if cause.op == "constant" and cause.axes:
+        return f"{text} needs an entry that is undefined, such as 0 / 0 or an index out of range", _GUARD
     if cause.op in ("constant", "pick", "numbered"):
         hint = "`previous(x)` is missing on a first row, and so is a decision whose `when` is false; "
         return f"{text} needs a value that is missing", f"{hint}use `previous(x, first)` or `missing(x)`"

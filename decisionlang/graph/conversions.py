@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from decisionlang.graph.nodes import ZERO, Mismatch, Node, apply, constant, joined, same
-from decisionlang.ops.types import Kind, OptionSet, Type, option_type
+from decisionlang.ops.types import BOOL, Kind, OptionSet, Type, option_type
 
 
 def describe(node: Node) -> str:
@@ -34,14 +34,21 @@ def as_number(node: Node) -> Node:
     return apply("numbered", node, constant(options.low))
 
 
+def is_truth(node: Node) -> bool:
+    """A bool, or a fixed 0 or 1, which may stand for one."""
+    is_fixed = node.op == "constant" and node.type.kind is Kind.NUMBER
+    return node.type.kind is Kind.BOOL or (is_fixed and bool(np.isin(node.detail, (0, 1)).all()))
+
+
 def as_bool(node: Node) -> Node:
-    if node.type.kind is not Kind.BOOL:
+    if not is_truth(node):
         hint = "compare it, as in `x > 0`, or declare it as `bool`" if node.type.kind is Kind.NUMBER else None
         raise Mismatch(f"expected true or false, but this is {describe(node)}", hint)
-    return node
+    return node if node.type.kind is Kind.BOOL else constant(node.detail, BOOL.over(node.axes))
 
 
-def as_option(node: Node, options: OptionSet) -> Node:
+def as_option(node: Node, options: OptionSet, guarded: bool = False) -> Node:
+    """A fixed number that is out of range is refused at once, unless it is `guarded` and may not count."""
     if node.type.options == options:
         return node
     if options.low is None or not is_numeric(node):
@@ -53,7 +60,7 @@ def as_option(node: Node, options: OptionSet) -> Node:
         raise Mismatch(f"expected an option of `{options}`, but this is {describe(node)}", hint)
     low, size = constant(options.low), constant(len(options))
     converted = apply("position", as_number(node), low, size, entry=option_type(options))
-    if converted.op == "constant" and not converted.axes and np.isnan(converted.detail).all():
+    if converted.op == "constant" and not (guarded or converted.axes) and np.isnan(converted.detail).all():
         raise Mismatch(out_of_range(as_number(node).detail.item(), options))
     return converted
 

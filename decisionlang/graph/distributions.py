@@ -9,7 +9,7 @@ import numpy as np
 
 from decisionlang import limits
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_bool, as_number, as_option, lined_up
+from decisionlang.graph.conversions import as_bool, as_number, as_option, is_truth, lined_up
 from decisionlang.graph.evaluator import descend
 from decisionlang.graph.laws import Domain, Law, Part, log_marginals, weighed
 from decisionlang.graph.nodes import (
@@ -86,7 +86,7 @@ def _within(table: Node, allowed: tuple[OptionSet | None, ...], what: str) -> No
 
 def _probability(value: Node, allowed: tuple[OptionSet | None, ...]) -> Node:
     checked = apply("probability", _within(as_number(value), allowed, "a probability"))
-    if checked.op == "constant" and (outside := np.isnan(checked.detail)).any():
+    if checked.op == "constant" and (outside := np.isnan(checked.detail) & ~np.isnan(value.detail)).any():
         raise Mismatch(f"a probability of {value.detail[outside][0]:g} is not between 0 and 1")
     return checked
 
@@ -111,7 +111,7 @@ def _restricted(domain: Domain, log_table: Node, possible: Node) -> Law:
 def _certain(domain: Domain, value: Node) -> Law:
     if domain.many and value.type.kind is Kind.OPTION:
         value = nodes.same(nodes.every_option(domain.many), as_option(value, domain.many))
-    if domain.outcomes is BOOL_OPTIONS and value.type.kind is Kind.NUMBER:
+    if domain.outcomes is BOOL_OPTIONS and value.type.kind is Kind.NUMBER and not is_truth(value):
         hint = "a probability goes inside `chance(…)`, and a score inside `logistic(…)`"
         raise Mismatch("expected true, false or a distribution, but this is a number", hint)
     value = as_bool(value) if domain.outcomes is BOOL_OPTIONS else as_option(value, domain.outcomes)

@@ -31,6 +31,8 @@ class Mismatch(Exception):
 
 
 def check_size(type: Type) -> None:
+    if len(type.axes) > limits.TABLE_SETS:
+        raise Mismatch(f"a table over {len(type.axes)} sets is past the limit of {limits.TABLE_SETS}")
     if type.size > limits.TABLE_ENTRIES:
         raise Mismatch(f"a table of {type.size:,} entries is past the limit of {limits.TABLE_ENTRIES:,}")
 

@@ -142,6 +142,8 @@ def _hint(word: str, span: Span, expected: set[str]) -> str | None:
         return "to compare, write `==`"
     if word == "(" and re.search(r"\w\.\w+$", before[-80:]):
         return "a function needs no module: write `exp(x)`"
+    if word == "[" and "EQUALS" in expected:
+        return "a table is given whole, as in `update m = m + 1 if Set == option else m`"
     if word == "~" and "EQUALS" in expected:
         return "this statement takes a value, after `=`"
     if word == "~" and "COLON" in expected:

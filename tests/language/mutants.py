@@ -9,6 +9,7 @@ from decisionlang.analysis.calls import BUILT_IN
 from decisionlang.bundled import SPECS
 from decisionlang.data import schema
 from decisionlang.errors import DecisionError
+from decisionlang.ops.types import Kind
 from decisionlang.syntax.mistakes import STATEMENT_WORDS
 
 _UNUSUAL = """
@@ -35,7 +36,33 @@ update s when some[q] or not on ~ chance(move[s]) mask when A == k and v > x
 update total = total / 2 + m[k] * any(heard)
 report r1 = argmax(w * x) == s
 """
+_ROW_BY_ROW = """
+set A, B { p, q, r }
+set N { 0..2 }
+set One { only }
+keep z != 7 or z in [3, 4]
+feature x, z, t[A], m[A, B]
+feature k: A
+feature n: N
+feature shut[A except p]: bool
+weight w[A except p], v ~ student_t(3, 1, 1)
+weight table[A, A] ~ dirichlet({ A.p: 1, else: 2 })
+threshold c ~ jeffreys(0.1, 10)
+let pick(y, option) = y[option]
+let kind = { A.p: B.q, else: r }
+let good = [A.p, k]
+let u = w * t + pick(m, kind) * v + log(table[k]) + match n { 0: x, 1 | 2: sum(m, B) }
+let law = softmax(u if good else -u) if x > 1 else chance(table[argmax(t)])
+decision one: A ~ mix(sigmoid(v), law, tremble(k, 0.1)) mask when shut and t > c
+then go: bool when one != q ~ logistic(clip(u[one], -c, c) * (k in good)) mask when go and missing(x)
+then bid: N when go ~ tremble(min(n + 1, 2), normal_cdf(v))
+then some: many(A) ~ tremble(good, 0.2) if x <= z < 9 else logistic(u) mask when A == one
+then last: One ~ softmax({ only: sum(some) + mean(N * v) })
+report ratio = w / v
+report best = argmax(u)
+"""
 ORIGINALS = [
+    _ROW_BY_ROW,
     _UNUSUAL,
     *((SPECS / f"{name}.dec").read_text("utf-8") for name in ("talk", "strategies", "bandit", "boomtown")),
 ]
@@ -73,7 +100,13 @@ def _data(story, rng, rows=6):
     data |= {name: list(range(rows)) for name in story.order or ()}
     for feature in story.features:
         options = feature.many or feature.variable.type.options
-        cells = options.options if options else [0, 1]
+        cells = (
+            options.options
+            if options
+            else [0, 0, 0, 1]
+            if feature.variable.type.kind is Kind.BOOL
+            else [1, 2]
+        )
         for wanted in filter(None, schema.feature_columns(feature, False)):
             data.setdefault(wanted.spellings[0], [rng.choice(cells) for _ in range(rows)])
     return data or {"row": list(range(rows))}
@@ -95,13 +128,18 @@ def _weights(story):
     return weights
 
 
-def runs(text, rng):
-    """Whether the spec ran. If it did not, it must have got an error with a place."""
+def runs(text, rng, compiling=False):
+    """Whether the spec ran. If it did not, it must have got an error with a place.
+
+    Scoring sequences means compiling, which is slow; without `compiling`, they are only simulated.
+    """
     try:
         model = dl.compile(text)
         assert model.graph and model.describe()
         weights = _weights(model._story)
         drawn = model.simulate(_data(model._story, rng), weights)
+        if model._story.carries and not compiling:
+            return True
         assert np.isfinite(model.log_likelihood(drawn, weights))
         model.filter(drawn, weights, show=list(model._story.values))
     except DecisionError as error:

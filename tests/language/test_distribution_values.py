@@ -56,6 +56,7 @@ OF_A_SET = {
     "mix(0, a, d)": lambda o: left(D, o),
     "chance(t) if x < 0 else a": lambda o: left(t, o),
     "match { x > 0: chance(-t), x < -1: a, else: tremble(d, 0) }": lambda o: left(D, o),
+    "chance({ S.a: 0, else: 0 }) if 1 > 2 else b": lambda o: left(B, o),
     "noisy(lazy)": lambda o: shaken(p * left(A, o) + (1 - p) * o / o.sum(), 0.1, o),
 }
 

@@ -167,6 +167,7 @@ def test_every_function_and_reduction_is_tried():
         ("let f(a) = a + 1 let g(a, b) = f(b) * f(a)", "g(n, 2)", 3 * (n + 1)),
         ("let a(n) = a[p] * n let two() = 2", "a(two())", 2 * a[:, 0]),
         ("let exp = 2", "exp * exp(n)", 2 * np.exp(n)),
+        ("let below(at) = tens[at - 1] if at > -1 else n", "below(-1) + below(1)", n + 20),
         ("let good = [p, r]", "i in good", i != 1),
         ("let best = q", "{ best: 1, else: 0 } * a", a * [0, 1, 0]),
     ],

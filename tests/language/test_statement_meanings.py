@@ -125,6 +125,8 @@ ROWS = {
         ("", "match previous(k) { a: 1, else: 2 }", [2, 1, 2, 2, 2]),
         ("", "sum(previous(heard, []))", [0, 1, 0, 2, 0]),
         ("", "previous(done, false)", [0, 1, 0, 1, 0]),
+        ("", "not previous(done, 0)", [1, 0, 1, 0, 1]),
+        ("set R { 1..3 } memory m = R.2 update m = (m + x) / 2", "m", [1.5, 1.75, 3, 5.5, 9]),
         ("let change(v) = v - previous(v, 0)", "change(x)", [1, 1, 4, 4, 16]),
         ("memory m = 0 update m = m + x / 2", "m", [0.5, 1.5, 2, 6, 8]),
         ("memory m per id = 0 update m = m + x", "m", [1, 3, 7, 15, 16]),

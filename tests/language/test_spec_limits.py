@@ -1,0 +1,84 @@
+import sys
+
+import pytest
+from speaking import ANY_DECISION
+
+import decisionlang as dl
+from decisionlang import limits
+from decisionlang.syntax import lalr
+
+
+def repeated(line, count):
+    return "".join(line.format(at=at, next=at + 1) + "\n" for at in range(count))
+
+
+PAST_A_LIMIT = {
+    "1,000,000 characters": "#" * limits.SPEC_CHARACTERS,
+    "nested more than 100 deep": "let x = " + "-" * 5000 + "1",
+    "150 levels": "let f0(a) = a " + repeated("let f{next}(a) = f{at}(a)", 200) + "let x = f200(1)",
+    "100,000 repeated parts": "feature x let f0(a) = a "
+    + repeated("let f{next}(a) = f{at}(a) + f{at}(a)", 40)
+    + "let y = f40(x)",
+    "100,000 options": "set S { 1..100001 }",
+    "1,000,000,000 entries": "set A, B, C { 1..1000 } let x = A * B * C",
+    "80 sets": f"set S {{ a }} feature x[{'S, ' * 80}]",
+    "1,000 parts": "set S { a } let d0 = uniform() "
+    + repeated("let d{next} = mix(0.5, d{at}, d{at})", 40)
+    + "decision some: many(S) ~ d40",
+    "100,000 combinations": "set S { 1..100 } group none order file state a, b, c: S ~ uniform() "
+    "decision d: bool ~ a + b > c",
+}
+
+
+@pytest.mark.parametrize("limit", PAST_A_LIMIT)
+def test_a_spec_past_a_limit_gets_one_error_that_names_it(limit):
+    with pytest.raises(dl.SpecError, match=limit) as raised:
+        dl.compile(PAST_A_LIMIT[limit] + ANY_DECISION)
+    assert len(raised.value.diagnostics) == 1
+
+
+def test_includes_cannot_multiply(tmp_path):
+    for at in range(30):
+        (tmp_path / f"{at}.dec").write_text(f'include "{at + 1}.dec" ' * 2)
+    (tmp_path / "30.dec").write_text("")
+    with pytest.raises(dl.SpecError, match="at most 100 includes"):
+        dl.load(tmp_path / "0.dec")
+
+
+def calls_to_compile(text):
+    """Unlike time, this does not depend on how busy the machine is."""
+    count = 0
+
+    def tally(frame, event, argument):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(tally)
+    try:
+        assert dl.compile(text).graph
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+def test_ten_times_the_lines_cost_ten_times_the_work():
+    line = (
+        "feature x{at} weight w{at} ~ normal(0, 1) let f{at}(a) = a * w{at} memory m{at} = 0\n"
+        "then d{next}: bool ~ logistic(f{at}(x{at}) + d{at} + m{at}) mask when d{next} and x{at} > 1"
+    )
+    start = "group none order file decision d0: bool ~ uniform()\n"
+    lalr.parser()
+    few, many = (calls_to_compile(start + repeated(line, count)) for count in (20, 200))
+    assert many < 12 * few
+
+
+def test_the_parser_is_kept_on_disk_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("DECISIONLANG_CACHE", str(tmp_path))
+    fresh, text = lalr.parser.__wrapped__, "let x = match { a not in b: 1, else: 2 }"
+    expected = fresh().parse(text, start="spec")
+    (kept,) = (path for path in tmp_path.rglob("*") if path.is_file())
+    with monkeypatch.context() as patch:
+        patch.setattr("lark.Lark.__init__", None)
+        assert fresh().parse(text, start="spec") == expected
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert fresh().parse(text, start="spec") == expected
