@@ -38,12 +38,14 @@ Changes = Mapping[str, Any] | None
 
 def load(path: FilePath) -> Model:
     """Compiles a `.dec` file. Raises `SpecError`."""
+    if isinstance(path, str) and "\n" in path:
+        raise UsageError.of("`load` takes the path of a spec", hint="`compile` takes its text")
     return compile(read_text(path, SpecError), name=os.path.expanduser(path))
 
 
 def compile(text: str, name: str = "spec") -> Model:
     """Compiles a spec's text. Includes are found relative to `name`. Raises `SpecError`."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or (text.endswith(".dec") and os.path.isfile(text)):
         raise UsageError.of("`compile` takes the text of a spec", hint="`load` takes a path")
     return Model(Source(name, text.removeprefix("\ufeff")), functools.partial(read_text, error=SpecError))
 
@@ -157,6 +159,8 @@ class Model:
             raise UsageError.of(f"there is no method `{method}`", hint=hint)
         if method != "nuts" and (chains is not None or draws is not None):
             raise UsageError.of(f"chains and draws are for `nuts`, not `{method}`")
+        if progress and not callable(progress):
+            raise UsageError.of("`progress` takes a function of a label, the steps done and their total")
         request = Request(
             method,
             whole_number(4 if chains is None else chains, "chains"),
@@ -190,10 +194,10 @@ class Model:
             point, draws = (self._weights(source, set, averaged, "likelihood") for averaged in (False, True))
             return scoring.score(self._graph, dataset, point, draws, via, truth or {})
 
-        weights, dataset = (
-            inputs.opened(weights),
-            self._read(data, also=[by, *(truth or {}).values()], **reading),
-        )
+        if not isinstance(truth or {}, Mapping):
+            raise UsageError.of("`truth` takes a dict, from a state's or a report's name to a column's")
+        weights = inputs.opened(weights)
+        dataset = self._read(data, also=[by, *(truth or {}).values()], **reading)
         if by is None:
             return score(dataset, weights)
         return {

@@ -17,6 +17,7 @@ from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.jax_library import JAX
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.recentring import Recentring
+from decisionlang.errors import UsageError
 from decisionlang.ops.types import Array
 
 
@@ -79,6 +80,7 @@ class Target:
         """Each weight by name. Leading axes of `position`, such as chains and draws, come first in each."""
         traced = isinstance(position, jax.core.Tracer)
         position = position if traced else np.asarray(position, float)
+        self._check_shape(position.shape[-1:])
         flat = position.reshape(int(np.prod(position.shape[:-1])), position.shape[-1]).T
         weights = (
             self._coordinates.constrain(flat, JAX) if traced else self._coordinates.constrain(flat)
@@ -89,6 +91,11 @@ class Target:
             .T.reshape(position.shape[:-1] + weight.excepted.shape)
             for weight in self._likelihood.graph.story.weights
         }
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != (wanted := self.initial_position.shape):
+            hint = "`initial_position` is one; `jax.vmap` takes several"
+            raise UsageError.of(f"a position has the shape {wanted}, not {shape}", hint=hint)
 
     @cached_property
     def logdensity_fn(self) -> Callable[[Array], Array]:
@@ -114,8 +121,9 @@ class Target:
             return value, (slope * tangents[0]).sum()
 
         def logdensity_fn(position: Array) -> Array:
+            self._check_shape(np.shape(position))
             if isinstance(position, jax.Array):
-                return smooth(position)
+                return smooth(position if jnp.issubdtype(position.dtype, jnp.floating) else position * 1.0)
             return np.asarray(
                 evaluate(np.asarray(position, np.result_type(np.asarray(position), np.float32)))[0]
             )[()]

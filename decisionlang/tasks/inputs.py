@@ -56,8 +56,11 @@ def read(
     also: Sequence[str | None] = (),
     to_simulate: bool = False,
 ) -> Dataset:
+    columns = tuple(name for name in also if name is not None)
+    if unnamed := [name for name in columns if not isinstance(name, str) or not name.strip()]:
+        raise UsageError.of(f"`by` and `truth` need a column's name, not {unnamed[0]!r}")
     conditions = _condition(where, "--where"), _condition(score_where, "--score-where")
-    reading = Reading(*conditions, several(hide), several(blank), tuple(filter(None, also)), to_simulate)
+    reading = Reading(*conditions, several(hide), several(blank), columns, to_simulate)
     dataset = load(story, data, reading, _compile_loop)
     tell(dataset.messages)
     return dataset
@@ -84,37 +87,45 @@ def groups(dataset: Dataset, by: str) -> Iterator[tuple[str, Dataset]]:
 
 
 def opened(source: Any) -> Any:
-    """A path becomes the fit or the weights that its file holds."""
+    """A path becomes the fit or the weights that its file holds, and a fit's JSON its point estimates."""
     if isinstance(source, str | os.PathLike):
-        return load_fit(source) if is_saved_fit(source) else _estimates(weights.read_json(source))
-    return _estimates(source) if isinstance(source, Mapping) else source
+        source = load_fit(source) if is_saved_fit(source) else weights.read_json(source)
+    if _is_printed_fit(source):
+        return {name: record.get("estimate") for name, record in source["weights"].items()}
+    return source
 
 
-def _estimates(given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What `fit --json` prints stands for its point estimates. No weight's value is text, as `method` is."""
-    records = (
-        given.get("weights") if isinstance(given, dict) and isinstance(given.get("method"), str) else None
-    )
-    if not isinstance(records, Mapping) or not all(isinstance(each, Mapping) for each in records.values()):
-        return given
-    return {name: record.get("estimate") for name, record in records.items()}
+def _is_printed_fit(source: Any) -> bool:
+    """No weight's value is text, as `method` is."""
+    if not isinstance(source, dict) or not isinstance(source.get("method"), str):
+        return False
+    records = source.get("weights")
+    return isinstance(records, dict) and all(isinstance(each, dict) for each in records.values())
 
 
 def for_group(source: Any, label: str) -> Any:
-    if not isinstance(source, GroupedFit):
+    if (fits := _grouped(source)) is None:
         return source
-    if label not in source:
-        raise DataError.of(f"the fit has no group `{label}`", hint=f"it has {listed(source)}")
-    return source[label]
+    if label not in fits:
+        raise DataError.of(f"the fit has no group `{label}`", hint=f"it has {listed(fits)}")
+    return opened(fits[label])
+
+
+def _grouped(source: Any) -> Mapping[str, Any] | None:
+    """The fits by label, if this is a fit made with `by`, or its JSON."""
+    if isinstance(source, GroupedFit):
+        return source
+    fits = source.get("groups") if isinstance(source, dict) else None
+    return fits if isinstance(fits, dict) and fits and all(map(_is_printed_fit, fits.values())) else None
 
 
 def given(story: Story, source: Any, averaged: bool = False) -> Values:
     """What a fit, a dict or a file says of the weights, with NaN where it is silent."""
     source = opened(source)
-    if isinstance(source, GroupedFit):
+    if (fits := _grouped(source)) is not None:
         hint = (
-            f"`fit` and `score` take it with `--by {source.by}`; "
-            f"in Python, pick one group, as in `fit[{next(iter(source))!r}]`"
+            f"`fit` and `score` take it with `--by {getattr(source, 'by', 'COLUMN')}`; "
+            f"in Python, pick one group, as in `fit[{next(iter(fits))!r}]`"
         )
         raise DataError.of("this fit has separate weights for each group", hint=hint)
     if isinstance(source, Fit):

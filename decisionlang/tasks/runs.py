@@ -82,7 +82,9 @@ def fit_all(
 
 
 def _options(request: Request, reading: Mapping[str, Any], start: Any) -> dict[str, Any]:
-    options = vars(request) | dict(reading) | {"init": start.weights if isinstance(start, Fit) else start}
+    given = {"init": start, "set": inputs.opened(request.set)}
+    weights = {name: each.weights if isinstance(each, Fit) else each for name, each in given.items()}
+    options = vars(request) | dict(reading) | weights
     unused = ("seed", "method") if request.method == "nuts" else ("seed", "method", "chains", "draws")
     kept = {
         name: value

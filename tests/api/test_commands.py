@@ -47,12 +47,15 @@ def test_too_few_draws_are_marked_saved_and_exit_with_3(command, posterior):
 
 
 def test_by_fits_and_scores_each_value(command, coins):
-    groups = command("fit coin.dec coins.csv --method mle --by coin --json -o fit.nc").json["groups"]
+    result = command("fit coin.dec coins.csv --method mle --by coin --json -o fit.nc")
+    Path("fit.json").write_text(result.out)
+    groups = result.json["groups"]
     estimates = {label: fit["weights"]["p"]["estimate"] for label, fit in groups.items()}
     assert estimates == pytest.approx({"007": 1 / 2, "b": 3 / 4}, 1e-4)
-    scores = command("score coin.dec coins.csv --weights fit.nc --by coin --json").json["groups"]
-    assert scores["b"]["log_likelihood"] == pytest.approx(np.log(0.75**3 * 0.25))
-    assert command("score coin.dec coins.csv --weights fit.nc").status == 1
+    for name in ("fit.nc", "fit.json"):
+        scores = command(f"score coin.dec coins.csv --weights {name} --by coin --json").json["groups"]
+        assert scores["b"]["log_likelihood"] == pytest.approx(np.log(0.75**3 * 0.25))
+        assert "separate weights for each group" in command(f"score coin.dec coins.csv --weights {name}").err
 
 
 def test_where_is_an_extra_keep(command, coins):

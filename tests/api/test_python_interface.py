@@ -55,6 +55,24 @@ def test_a_misspelt_keyword_is_named(boomtown, moves, method):
         getattr(boomtown, method)(moves, wehre="gold_around > 0")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, data: model.fit(data, by=["move"]),
+        lambda model, data: model.fit(data, by=""),
+        lambda model, data: model.fit(data, progress=True),
+        lambda model, data: model.score(data, TRUTH, truth=["move"]),
+        lambda model, data: model.bind(data).logdensity_fn(np.zeros(7)),
+        lambda model, data: model.bind(data).constrain(np.zeros((6, 7))),
+        lambda model, data: dl.compile(next(iter(model.sources))),
+        lambda model, data: dl.load(next(iter(model.sources.values()))),
+    ],
+)
+def test_an_argument_of_the_wrong_form_is_a_usage_error(boomtown, moves, call):
+    with pytest.raises(dl.UsageError):
+        call(boomtown, moves)
+
+
 def test_results_are_float64_and_no_jax_setting_changes(boomtown, moves, posterior):
     before = dict(jax.config.values)
     with jax.enable_x64(True):
