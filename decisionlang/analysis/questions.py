@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from decisionlang.analysis.plan import Probe
 from decisionlang.errors import UsageError, did_you_mean, listed
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.nodes import FALSE, IMPOSSIBLE, TRUE, ZERO, Node, apply, choose
+from decisionlang.graph.nodes import IMPOSSIBLE, TRUE, ZERO, Node, apply, choose
 from decisionlang.graph.story import Factor, Marked, Story
 from decisionlang.ops.types import Kind
 
@@ -68,29 +68,6 @@ def for_filter(story: Story, via: str | None, smooth: bool, show: Sequence[str])
                 raise unknown(name, "a `let` or a memory", list(story.values))
             questions.append(about_value(story, story.values[name], "shown", via, smooth))
     return questions
-
-
-def for_path(story: Story) -> tuple[Story, list[Question]]:
-    """The story without the updates that lead nowhere, and each state on its most probable path.
-
-    The move after a group's last decision is never seen. Were its likeliest value part of the path, the
-    path would favour ending in a state whose next move is easy to guess.
-    """
-    factors, per_row = list(story.factors), len(story.closes)
-    levels = {state.name: per_row if state.level is None else state.level for state in story.states}
-    # For each factor, the level of group at whose end nothing reads it any more.
-    matters: dict[Factor, int] = {}
-    for at, factor in reversed(list(enumerate(story.factors))):
-        if factor.kind == "decision":
-            break
-        readers = [level for later, level in matters.items() if later.reads.intersection(factor.variables)]
-        level = -1 if factor.kind == "state" else min([levels.get(factor.name, per_row), *readers])
-        matters[factor] = level
-        if factor.kind == "update" and level >= 0:
-            goes_on = apply("not", story.closes[level]) if level < per_row else FALSE
-            factors[at] = replace(factor, when=apply("and", goes_on, factor.when))
-    asked = [about_value(story, mark, "state", smooth=True) for mark in story.state_marks()]
-    return replace(story, factors=factors), asked
 
 
 def check_via(story: Story, via: str | None) -> None:

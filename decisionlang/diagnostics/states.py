@@ -15,7 +15,7 @@ from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.mixture import Mixture
 from decisionlang.errors import listed
 from decisionlang.graph import nodes
-from decisionlang.graph.story import Marked
+from decisionlang.graph.story import Marked, Weight
 from decisionlang.ops.types import Array, OptionSet
 
 _UNUSED = 1e-4
@@ -45,17 +45,23 @@ def interchangeable(
             swapped = {
                 variable: _swap(table, variable.axes, options, a, b) for variable, table in weights.items()
             }
-            kept = all(
-                np.allclose(
-                    swapped[w.variable][coordinates.fixed(w)], weights[w.variable][coordinates.fixed(w)]
-                )
-                for w in story.weights
-            )
-            if kept and np.isclose(likelihood.by_row(swapped).sum(), total, rtol=1e-11, atol=0):
+            allowed = all(_allows(coordinates, each, weights, swapped) for each in story.weights)
+            if allowed and np.isclose(likelihood.by_row(swapped).sum(), total, rtol=1e-11, atol=0):
                 swapping |= {a, b}
         if swapping:
             found.append((options, [options.options[at] for at in sorted(swapping)]))
     return found
+
+
+def _allows(coordinates: Coordinates, weight: Weight, before: Values, after: Values) -> bool:
+    """Pinned entries and the prior's range can each rule a swap out."""
+    old, new, fixed = (
+        before[weight.variable][..., 0],
+        after[weight.variable][..., 0],
+        coordinates.fixed(weight),
+    )
+    low, high = weight.bounds
+    return bool(np.where(fixed, np.isclose(old, new), (low <= new) & (new <= high)).all())
 
 
 def _pairs(count: int) -> Iterator[tuple[int, int]]:
@@ -76,8 +82,8 @@ def swap_warning(options: OptionSet, names: list[str]) -> str:
     return (
         f"{listed(names)} of `{options}` are interchangeable: swapping their weights fits the data equally "
         "well, so which is which is arbitrary, and chains or `--by` groups are not aligned with each other. "
-        "Set them apart with priors that do not overlap, such as `normal(0, 1, max = 0)` and "
-        "`normal(0, 1, min = 0)`"
+        "Set them apart with priors whose ranges do not overlap, as in "
+        f"`normal(0, 1, max = {{ {names[0]}: 0, else: inf }}, min = {{ {names[0]}: -inf, else: 0 }})`"
     )
 
 

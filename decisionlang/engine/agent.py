@@ -13,7 +13,7 @@ from decisionlang.analysis.questions import unknown
 from decisionlang.data.contradictions import at_chosen, is_given
 from decisionlang.data.weights import Values
 from decisionlang.engine.observations import Observations, as_python, impossible, out_of_order
-from decisionlang.engine.simulator import Stuck, Teller
+from decisionlang.engine.simulator import Stuck, Teller, read_by
 from decisionlang.errors import DecisionError, Span
 from decisionlang.graph.nodes import Node, Variable, apply
 from decisionlang.graph.story import Factor, Response, Story
@@ -160,9 +160,7 @@ class Agent:
             if self._teller.value(step.domain.any_open, self._row) == 0:
                 return impossible(step, None, "every option is masked")
             return self._lacking(step.name, step.span, step.reads)
-        parts = [step.value, *(each for noise in step.noises for each in noise.parameters)]
-        reads = frozenset().union(*(part.reads for part in parts))
-        return self._lacking(step.variable.name, step.variable.span, reads)
+        return self._lacking(step.variable.name, step.variable.span, read_by(step))
 
     def _lacking(self, name: str, span: Span | None, reads: frozenset[Variable]) -> DecisionError:
         return self._observations.lacking(name, span, reads, self._given, self._row.__getitem__)

@@ -14,6 +14,7 @@ from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values, draw_count
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.staging import Sites, Staged, one_draw
+from decisionlang.errors import listed
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import over_rows
 from decisionlang.graph.factors import FactorGraph
@@ -29,6 +30,12 @@ def most_probable(probabilities: Array) -> Array:
     """Along the first axis; -1 where nothing is probable."""
     top = np.nan_to_num(probabilities).max(axis=0)
     return np.where(top > 0, (probabilities >= top * (1 - _TIE)).argmax(axis=0), -1)
+
+
+def unset_weights(question: Question, weights: Values) -> str | None:
+    """A weight that no decision depends on may be left out, but a report can still read it."""
+    unset = [each.name for each in question.node.reading(nodes.Role.WEIGHT) if np.isnan(weights[each]).any()]
+    return f"`{question.name}` reads {listed(unset)}, for which no value is given" if unset else None
 
 
 @dataclass(frozen=True)

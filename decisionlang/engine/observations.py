@@ -91,11 +91,10 @@ class Observations:
         if absent := [each for each in blank if each.role is Role.FEATURE and each not in given]:
             return _not_given(name, absent, span)
         if not blank:
-            hint = "a formula comes to something like 0 / 0, or a probability is not between 0 and 1"
-            return DataError.of(f"`{name}` is undefined on this row", span, hint)
-        hint = None
-        if any(each.role is Role.MEMORY for each in blank):
-            hint = "a memory is lost for the rest of its group once a value that it reads is blank"
+            cause = "a formula comes to something like 0 / 0, or a probability is not between 0 and 1"
+            return DataError.of(f"`{name}` is undefined on this row", span, cause)
+        lost = any(each.role is Role.MEMORY for each in blank)
+        hint = "a memory is lost for the rest of its group once it reads a blank value" if lost else None
         names = listed(dict.fromkeys(each.name for each in blank))
         return DataError.of(f"`{name}` needs {names}, which this row has no value for", span, hint)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, MutableMapping
 
 import numpy as np
 
+from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.data import contradictions
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import lay_out
@@ -13,7 +14,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine import faults
 from decisionlang.errors import DataError
 from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
-from decisionlang.graph.nodes import Node
+from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.story import Factor, Response, Story
 from decisionlang.ops.types import Array
 
@@ -92,6 +93,13 @@ class Teller:
         return {carry.variable: np.zeros((*carry.variable.type.shape, 1)) for carry in self.story.carries}
 
 
+def read_by(response: Response) -> frozenset[Variable]:
+    parts = [response.value, *(each for noise in response.noises for each in noise.parameters)]
+    return frozenset().union(
+        *(part.reads for part in parts), response.factor.reads if response.factor else ()
+    )
+
+
 def _in_order(story: Story) -> Iterator[Factor | Response]:
     for position in range(len(story.factors) + 1):
         yield from (response for response in story.responses if response.position == position)
@@ -107,7 +115,8 @@ def _sample(log_table: Array, rng: np.random.Generator) -> Array:
 
 def simulate(dataset: Dataset, weights: Values, rng: np.random.Generator) -> dict[Node, Array]:
     """Every variable on every row."""
-    story, count = dataset.story, len(dataset)
+    wanted = (each for response in dataset.story.responses for each in read_by(response))
+    story, count = without_idle_updates(dataset.story, wanted), len(dataset)
     teller, lanes = Teller(story), lay_out(dataset.opens(story.outermost_carried))
     given = {each: value for each, value in dataset.values.items() if value.shape[-1] == count}
     drawn: list[Node] = [each for factor in story.factors for each in factor.variables]

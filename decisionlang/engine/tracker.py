@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from decisionlang.analysis import questions
+from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.data.weights import Values
-from decisionlang.engine.answers import Answer
+from decisionlang.engine.answers import Answer, unset_weights
 from decisionlang.engine.live_questions import LiveQuestion
 from decisionlang.engine.observations import Observations, impossible, out_of_order
 from decisionlang.engine.stepping import Blocked, Row, Stepper, Support
-from decisionlang.errors import UsageError
+from decisionlang.errors import DataError, UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node, Variable
@@ -40,8 +41,9 @@ class Moment(NamedTuple):
 
 class Tracker:
     def __init__(self, graph: FactorGraph, weights: Values) -> None:
-        story = self.story = graph.story
-        self.stepper, self._observations = Stepper(graph, weights), Observations(story)
+        wanted = (each for mark in graph.story.values.values() for each in mark.node.reads)
+        story = self.story = without_idle_updates(graph.story, wanted)
+        self.stepper, self._observations = Stepper(FactorGraph(story), weights), Observations(story)
         blank = [*(each.variable for each in story.features), *(each.cell for each in story.decisions)]
         self._blank = {each: np.full(each.type.size, np.nan).tobytes() for each in blank}
         self._blank |= dict.fromkeys([*story.opens, *story.closes], _NO)
@@ -210,6 +212,8 @@ class Tracker:
             return found
         if not asked.applies(means):
             raise UsageError.of(f"`{question.name}` does not happen on this row: its `when` is false")
+        if problem := unset_weights(question, self.stepper.weights):
+            raise DataError.of(problem)
         span = question.decision.span if question.decision else None
         _, _, row, given = self.moment
         raise self._observations.lacking(question.name, span, question.probe.reads, given, _reader(row))

@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from decisionlang.analysis import questions
+from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.engine.answers import Answering
-from decisionlang.errors import UsageError
+from decisionlang.engine.answers import Answering, unset_weights
+from decisionlang.errors import Diagnostic, UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
+from decisionlang.tasks.inputs import tell
 from decisionlang.tasks.scoring import ROWS_AT_ONCE
 
 
@@ -41,6 +43,8 @@ def filter_rows(
     if path and not story.states:
         raise UsageError.of("the spec has no state, so there is no path")
     asked = questions.for_filter(story, via, smooth, show)
+    unset = filter(None, (unset_weights(question, draws) for question in asked))
+    tell([Diagnostic(f"{problem}, so it is left empty", severity="warning") for problem in unset])
     frames = []
     for part in dataset.parts(ROWS_AT_ONCE):
         columns: dict[str, Any] = {}
@@ -54,7 +58,9 @@ def filter_rows(
 
 
 def _path_columns(dataset: Dataset, weights: Values) -> dict[str, Any]:
-    story, asked = questions.for_path(dataset.story)
+    # With the unseen last move on it, a path would favour ending in a state whose next move is easy to guess.
+    story = without_idle_updates(dataset.story)
+    asked = [questions.about_value(story, mark, "state", smooth=True) for mark in story.state_marks()]
     answers = Answering(FactorGraph(story), dataset, asked).run(weights, best_path=True)[1]
     return {
         f"{each.question.name}_path": (nodes.outcomes_of(each.question.node).options, each.predicted[0])

@@ -68,6 +68,14 @@ def test_show_gives_the_mean_of_a_number_that_reads_a_state():
     np.testing.assert_allclose(found["degrees"], 10 - 12 * BEFORE)
 
 
+def test_a_report_names_the_weight_that_it_lacks(caplog):
+    model = dl.compile("weight w ~ normal(0, 1) feature x report r = w * x decision go: bool ~ uniform()")
+    assert model.filter({"x": [1], "go": [1]})["r"].to_list() == [None]
+    assert "`r` reads `w`, for which no value is given" in caplog.text
+    with pytest.raises(dl.DataError, match="`r` reads `w`"):
+        model.tracker().belief("r")
+
+
 @pytest.mark.parametrize(
     ("call", "options", "message"),
     [

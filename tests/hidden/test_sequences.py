@@ -122,6 +122,22 @@ def test_the_best_path_ignores_the_move_after_the_last_decision():
     assert model.filter({"call": [1]}, path=True)["lost_path"].to_list() == ["true"]
 
 
+def test_a_feature_may_be_blank_where_only_the_last_move_would_read_it():
+    model = dl.compile("""
+        group game order round
+        state on: bool ~ chance(0.3)
+        decision lit: bool ~ on
+        feature push: bool
+        update on when push ~ not on""")
+    table = {"game": [1, 1, 2], "round": [1, 2, 1], "lit": [1, 0, 0], "push": [1, None, None]}
+    assert len(set(model.simulate(table)["on"][:2])) == 2
+    tracker = model.tracker()
+    tracker.observe(lit=True)
+    tracker.next_group()
+    assert tracker.predict("lit")["true"] == pytest.approx(0.3)
+    assert model.log_likelihood(table) == pytest.approx(math.log(0.3 * 0.7))
+
+
 def test_data_that_no_state_explains_names_its_sequence_and_row(weather):
     with pytest.raises(dl.DataError, match=r"`coat` is `0`, but .*\(day 2: row 4"):
         weather.log_likelihood(days([0], [1, 1, 0]), {"right": 1, "change": 0})
