@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +36,10 @@ class Dataset:
     named: dict[str, str] = field(default_factory=dict)
     """The other columns that the caller asked for, by the name that it used."""
     messages: list[Diagnostic] = field(default_factory=list)
+    whole: Dataset | None = None
+    """Given where this is one of the `slices` of a dataset."""
+    is_cut_short: bool = False
+    """Its last sequence goes on in the next slice."""
 
     def __len__(self) -> int:
         return len(self.order)
@@ -51,6 +57,8 @@ class Dataset:
 
     @cached_property
     def unobserved(self) -> list[Variable]:
+        if self.whole is not None:
+            return self.whole.unobserved
         variables = (variable for decision in self.story.decisions for variable in decision.variables)
         return [variable for variable in variables if np.isnan(self.values[variable]).any()]
 
@@ -58,8 +66,8 @@ class Dataset:
         """Where the groups of a level begin; without a level, each row is its own."""
         return np.ones(len(self), bool) if level is None else self.values[self.story.opens[level]] == 1
 
-    def take(self, rows: Array) -> Dataset:
-        """Whole sequences only."""
+    def take(self, rows: Array | slice) -> Dataset:
+        """Whole sequences only. A slice copies nothing."""
         return replace(
             self,
             table=self.table.take(rows),
@@ -77,7 +85,22 @@ class Dataset:
         targets = np.linspace(0, len(self), -(-len(self) // most_rows) + 1)
         cuts = np.unique(heads[np.searchsorted(heads, targets)])
         for start, end in itertools.pairwise(cuts):
-            yield self.take(np.arange(start, end))
+            yield from self._piece(start, end)
+
+    def slices(self, most_rows: int) -> Iterator[Dataset]:
+        """Like `parts`, but a sequence that is too long is cut too, for a filter that hands its belief over."""
+        for part in self.parts(most_rows):
+            if len(part) <= 2 * most_rows or any(carry.variable.learned for carry in self.story.carries):
+                yield part
+                continue
+            for start in range(0, len(part), most_rows):
+                end = min(start + most_rows, len(part))
+                yield from part._piece(start, end, whole=part, is_cut_short=end < len(part))
+
+    def _piece(self, start: int, end: int, **changes: Any) -> Iterator[Dataset]:
+        yield replace(self.take(slice(start, end)), **changes)
+        # Compiled programs refer back to what made them, so a piece's arrays are not freed by counting.
+        gc.collect()
 
     def places(self, rows: Array) -> str:
         """The first of these rows, its sequence, and how many more there are."""

@@ -35,8 +35,11 @@ class Table:
     def __len__(self) -> int:
         return self.frame.height
 
-    def take(self, rows: np.ndarray) -> Table:
+    def take(self, rows: np.ndarray | slice) -> Table:
         """The rows at these positions, or where this mask is true."""
+        if isinstance(rows, slice):
+            numbered = np.arange(*rows.indices(len(self))) + 1 if self.lines is None else self.lines[rows]
+            return replace(self, frame=self.frame[rows], lines=numbered)
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
         lines = rows + 1 if self.lines is None else self.lines[rows]

@@ -107,7 +107,7 @@ def _occupancy(likelihood: Likelihood, marks: list[Marked], weights: Values) -> 
     steady = {carry.source: carry.variable for carry in plan.carries}
     if isinstance(hidden, Mixture) and all(mark.node in steady for mark in marks):
         shares = hidden.occupancy(likelihood.with_memories(weights))
-        values = hidden.chain.trellis.entering(0).values
+        values = hidden.chain.trellis.entering(0, 0)[0].values
         if all(len(values[steady[mark.node]]) == len(shares) for mark in marks):
             return [
                 np.bincount(values[steady[mark.node]], shares, len(nodes.outcomes_of(mark.node)))

@@ -93,9 +93,18 @@ class Answer:
 
 
 class Answering:
-    def __init__(self, graph: FactorGraph, dataset: Dataset, questions: Sequence[Question]) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        dataset: Dataset,
+        questions: Sequence[Question],
+        before: Answering | None = None,
+    ) -> None:
+        """`before` answered the slice of the data that comes before this one."""
         self.dataset, self.questions = dataset, questions
-        self.likelihood = Likelihood(graph, dataset, [question.probe for question in questions])
+        chain = before.likelihood.chain if before else None
+        probes = [question.probe for question in questions]
+        self.likelihood = Likelihood(graph, dataset, probes, chain.handover if chain else None)
         self._direct = {}
         for question in questions:
             if question.probe not in self.likelihood.plan.probes:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,29 +17,55 @@ from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine import faults, forward
-from decisionlang.engine.edges import CONSTANTS
+from decisionlang.engine.edges import CONSTANTS, Surveyor
 from decisionlang.engine.frontier import Frontier
 from decisionlang.engine.programs import cores, on_weights
+from decisionlang.engine.row_survey import row_survey
 from decisionlang.engine.semirings import BEST_PATH, LOGARITHMIC, SCALED, Logarithmic
+from decisionlang.engine.shared_survey import shared_survey
 from decisionlang.engine.trellis import Layout, Trellis
 from decisionlang.graph.evaluator import over_rows
+from decisionlang.graph.nodes import Role, Variable
 from decisionlang.ops.library import Library
-from decisionlang.ops.types import Array
+from decisionlang.ops.types import NUMBER, Array
 
 _WORTH_FUSING = 16
 _WORTH_THREADS = 1_000_000
+_START = Variable("the log belief before the first row", Role.STATE, NUMBER, None)
+
+
+class Handover(NamedTuple):
+    """Where data is cut within a sequence: what may be alive there, and its log belief for each `answer`."""
+
+    frontier: Frontier
+    beliefs: deque[Array]
+
+
+class _Results(NamedTuple):
+    totals: Array
+    answers: list[Array]
+    ending: Array
+    is_sound: Array
 
 
 class Chain:
-    def __init__(self, plan: Plan, dataset: Dataset) -> None:
+    def __init__(self, plan: Plan, dataset: Dataset, before: Handover | None = None) -> None:
         self.plan, self.dataset = plan, dataset
-        self.trellis = trellis = Trellis(plan, dataset)
-        self.arrays = trellis.layout
+        self._before = None if dataset.opens(plan.level)[0] else before
+        resumed = self._before.frontier if self._before else None
+        survey = shared_survey(surveyor := Surveyor(plan, dataset), resumed)
+        survey = survey or row_survey(surveyor := Surveyor(plan, dataset), resumed)
+        self.trellis = Trellis(surveyor, survey, dataset.counted)
+        self.arrays = self.trellis.layout
         self.units = np.where(dataset.counted, np.arange(len(dataset)), -1)
         self.fuse_matmul = any(
             hop.form == "dense" and len(hop.sources) == 1 and min(hop.sizes) >= _WORTH_FUSING
             for hop in self.arrays.legs
         )
+        tick, lane = self.trellis.place(len(dataset) - 1)
+        ending, self._ending_places = self.trellis.entering(tick + 1, lane)
+        self.handover = Handover(ending, deque())
+        self._asked = [probe for leg in plan.legs for probe in leg.probes]
         self._programs: dict[tuple[Logarithmic, str], Callable[[Values], Any]] = {}
 
     def log_tables(self, xp: Library, known: Values, layout: Layout) -> Array:
@@ -49,29 +76,35 @@ class Chain:
 
     def total(self, xp: Library, known: Values, layout: Layout) -> Array:
         flat = self.log_tables(xp, known, layout)
-        return forward.log_likelihood(
-            replace(layout, sites=[]), [forward.log_weights(hop, flat) for hop in layout.legs]
-        )
+        legs = [forward.log_weights(hop, flat) for hop in layout.legs]
+        return forward.log_likelihood(replace(layout, sites=[]), legs)
 
     def _trace(self, ring: Logarithmic, task: str, xp: Library, known: Values, layout: Layout) -> Any:
         flat = self.log_tables(xp, known, layout)
         legs = [forward.log_weights(hop, flat) for hop in layout.legs]
         probes = [[forward.log_weights(hop, flat) for hop in hops] for hops in layout.probes]
         run = forward.Pass(ring, layout, legs, probes)
-        totals, answers, beliefs = run.forward()
+        totals, answers, beliefs, ending = run.forward(known.get(_START, -jnp.inf))
         if task == "beliefs":
             return beliefs
-        totals = jnp.where(layout.used, totals, 0.0)
-        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs)
-        if task == "sum":
-            totals = jnp.where(layout.counted, totals, 0.0).sum()
-        asked = [probe for leg in self.plan.legs for probe in leg.probes]
-        if any(probe.smooth for probe in asked):
-            pairs = zip(asked, answers, run.smooth(beliefs), strict=True)
+        if any(probe.smooth for probe in self._asked):
+            pairs = zip(self._asked, answers, run.smooth(beliefs), strict=True)
             answers = [smoothed if probe.smooth else filtered for probe, filtered, smoothed in pairs]
+        totals = jnp.where(layout.used, totals, 0.0)
+        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs, known.get(_START))
         for weights in (each for group in probes for each in group):
             is_sound &= forward.can_scale([*legs, weights])
-        return totals, answers, is_sound
+        if task == "sum":
+            totals = jnp.where(layout.counted, totals, 0.0).sum()
+        return _Results(totals, answers, ending[None] if self.dataset.is_cut_short else None, is_sound)
+
+    @functools.cached_property
+    def _shares(self) -> list[Layout]:
+        lanes, work = self.arrays.used.shape[1], self.trellis.cost_per_row * len(self.dataset)
+        if not self.trellis.is_shared or work < _WORTH_THREADS:
+            return [self.arrays]
+        width = lanes // math.gcd(lanes, cores())
+        return [self.arrays.lanes(slice(at, at + width)) for at in range(0, lanes, width)]
 
     def _run(self, ring: Logarithmic, task: str, known: Values) -> Any:
         """Runs each share of the lanes on its own core, and joins the results along the lanes."""
@@ -80,45 +113,37 @@ class Chain:
             self._programs[ring, task] = on_weights(trace, self._shares, self.fuse_matmul and ring is SCALED)
         return jax.tree.map(lambda *parts: np.hstack(parts), *self._programs[ring, task](known))
 
-    @functools.cached_property
-    def _shares(self) -> list[Layout]:
-        layout = self.arrays
-        lanes, work = layout.used.shape[1], self.trellis.cost_per_row * len(self.dataset)
-        count = math.gcd(lanes, cores()) if self.trellis.is_shared and work > _WORTH_THREADS else 1
-        return (
-            [layout.lanes(slice(at, at + lanes // count)) for at in range(0, lanes, lanes // count)]
-            if count > 1
-            else [layout]
-        )
-
-    def _safely(self, task: str, known: Values) -> tuple[Array, list[Array]]:
-        if self.trellis.is_shared:
-            totals, answers, is_sound = self._run(SCALED, task, known)
-            if is_sound.all():
-                return totals, answers
-        return self._run(LOGARITHMIC, task, known)[:2]
+    def _safely(self, task: str, known: Values) -> _Results:
+        if self.trellis.is_shared and (results := self._run(SCALED, task, known)).is_sound.all():
+            return results
+        return self._run(LOGARITHMIC, task, known)
 
     def terms(self, known: Values) -> Array:
         """Each row's log likelihood, given the rows before it."""
-        return self._safely("rows", known)[0].ravel()[self.trellis.lanes.places]
+        return self._safely("rows", known).totals.ravel()[self.trellis.lanes.places]
 
     def checked_total(self, known: Values) -> float:
-        total = float(self._safely("sum", known)[0].sum())
+        total = float(self._safely("sum", known).totals.sum())
         if not np.isfinite(total):
             self.refuse(self.terms(known), known)
         return total
 
     def answer(self, known: Values, best_path: bool = False) -> tuple[Array, dict[Probe, Array]]:
-        """Each row's log likelihood, and each probe's log answer as [splits, entries, rows]."""
+        """Each row's log likelihood, and each probe's log answer as [splits, entries, rows].
+
+        After a handover, calls must come with the same weights, in the same order, as before it.
+        """
+        if self._before:
+            known = known | {_START: np.full(self.arrays.legs[0].sizes[0], -np.inf)}
+            known[_START][self.trellis.resumed] = self._before.beliefs.popleft()
+        results = self._run(BEST_PATH, "rows", known) if best_path else self._safely("rows", known)
         places = self.trellis.lanes.places
-        totals, answers = (
-            self._run(BEST_PATH, "rows", known)[:2] if best_path else self._safely("rows", known)
-        )
-        self.refuse(terms := totals.ravel()[places], known)
-        asked = [probe for leg in self.plan.legs for probe in leg.probes]
-        pairs = zip(asked, answers, strict=True)
+        self.refuse(terms := results.totals.ravel()[places], known)
+        if self.dataset.is_cut_short:
+            self.handover.beliefs.append(results.ending[0][self._ending_places])
         return terms, {
-            probe: np.moveaxis(each.reshape(-1, *probe.shape)[places], 0, -1) for probe, each in pairs
+            probe: np.moveaxis(answer.reshape(-1, *probe.shape)[places], 0, -1)
+            for probe, answer in zip(self._asked, results.answers, strict=True)
         }
 
     def refuse(self, terms: Array, known: Values) -> None:
@@ -128,15 +153,10 @@ class Chain:
             return
         opens = self.dataset.opens(self.plan.level)
         rows = bad[np.unique(np.cumsum(opens)[bad], return_index=True)[1]]
-        row = self.dataset.table.first(rows)
-        frontier = None
+        row, alive = self.dataset.table.first(rows), None
         if not opens[row]:
-            tick, lane = divmod(int(self.trellis.lanes.places[row]), self.trellis.lanes.rows.shape[1])
-            frontier = self._alive(self._run(LOGARITHMIC, "beliefs", known)[tick], tick, lane)
-        raise faults.on_row(self.plan, self.dataset, known, rows, frontier)
-
-    def _alive(self, belief: Array, tick: int, lane: int) -> Frontier:
-        entering = self.trellis.entering(tick)
-        if self.trellis.is_shared:
-            return entering.take(belief[lane] > -np.inf)
-        return entering.take((belief[0, 1 : 1 + len(entering)] > -np.inf) & (entering.rows == lane))
+            tick, lane = self.trellis.place(row)
+            frontier, places = self.trellis.entering(tick, lane)
+            alive = frontier.take(self._run(LOGARITHMIC, "beliefs", known)[tick][places] > -np.inf)
+        weights = {variable: value for variable, value in known.items() if variable is not _START}
+        raise faults.on_row(self.plan, self.dataset, weights, rows, alive)

@@ -11,7 +11,7 @@ from decisionlang import limits
 from decisionlang.analysis.plan import Leg, Plan, Probe, too_many_states
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import rounded_up
-from decisionlang.data.merging import merge
+from decisionlang.data.merging import Merged, merge
 from decisionlang.engine.frontier import SURE, Frontier, Walker, spread_out
 from decisionlang.engine.staging import Sites, Staged
 from decisionlang.graph.evaluator import at_rows
@@ -95,6 +95,8 @@ class Surveyor:
         self.plan, self.walker = plan, Walker(plan)
         self.closing_from = (plan.level or 0) + 1
         self.opens = dataset.opens(plan.level)
+        self.heads = np.append(True, self.opens[1:])
+        """Where a run of rows begins: data that was cut within a sequence starts with one that opens nothing."""
         self.tables: dict[object, LogTable] = {factor: LogTable(factor.log_table) for factor in plan.factors}
         self.tables |= {(probe, node): LogTable(node) for probe in plan.probes for node in probe.log_tables}
         needed = [node for leg in plan.legs for node in self._needs(leg)]
@@ -112,7 +114,7 @@ class Surveyor:
         needed = [node for factor in leg.factors for node in self.walker.needs(factor)]
         return needed + (self.walker.carry_nodes(self.closing_from) if leg is self.plan.legs[-1] else [])
 
-    def codes(self, part: Leg | Probe) -> tuple[Array, Array]:
+    def codes(self, part: Leg | Probe) -> Merged:
         """Merges the distinct rows further, by what this part alone reads."""
         owners = [(part, node) for node in part.log_tables] if isinstance(part, Probe) else part.factors
         staged = [self.tables[owner].staged for owner in owners]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from decisionlang.engine.hops import Hop
-from decisionlang.engine.semirings import LEAST_LOG_STEP, LOGARITHMIC, SCALED, Logarithmic
+from decisionlang.engine.semirings import LEAST_BELIEF, LEAST_LOG_STEP, LOGARITHMIC, SCALED, Logarithmic
 from decisionlang.engine.trellis import Layout
 from decisionlang.ops.types import Array
 
@@ -65,15 +66,21 @@ class Pass:
             for (hop, operator), codes in zip(probes, all_codes, strict=True)
         ]
 
-    def forward(self) -> tuple[Array, list[Array], Array]:
-        """For each tick: the rows' log likelihoods, the probes' log answers, and the entering belief."""
+    def forward(self, log_start: Array = -jnp.inf) -> tuple[Array, list[Array], Array, Array]:
+        """For each tick, the rows' log likelihoods, the probes' log answers and the entering belief.
 
-        def step(belief: Array, tick: _Tick) -> tuple[Array, Any]:
+        Last comes the log belief after the data's last row.
+        """
+
+        def step(carried: Any, tick: _Tick) -> tuple[Any, Any]:
+            belief, ending, number = carried
             (following, totals), cuts = self._step(belief, self._operators(tick), None, tick)
-            return following, (totals, self._answers(cuts, tick), belief)
+            ending = jnp.where(number == self.layout.last_tick, following, ending)
+            return (following, ending, number + 1), (totals, self._answers(cuts, tick), belief)
 
-        start = self.ring.lift(jnp.full((self.vectors, self.layout.legs[0].sizes[0]), -jnp.inf))
-        return jax.lax.scan(step, start, self.ticks)[1]
+        start = self.ring.lift(jnp.broadcast_to(log_start, (self.vectors, self.layout.legs[0].sizes[0])))
+        (_, ending, _), (totals, answers, beliefs) = jax.lax.scan(step, (start, start, 0), self.ticks)
+        return totals, answers, beliefs, self.ring.log(ending)
 
     def gradient(self, beliefs: Array) -> list[Array]:
         """Of the counted rows' log likelihood, by each leg's operator."""
@@ -122,14 +129,19 @@ def log_weights(hop: Hop, flat: Array) -> Array:
     return functools.reduce(LOGARITHMIC.times, entries)
 
 
-def can_scale(legs: list[Array]) -> Array:
-    """Whether no row's step is so small, or so undefined, that scaled arithmetic could go wrong."""
-    return sum(jnp.min(jnp.where(each == -jnp.inf, 0.0, each)) for each in legs) > LEAST_LOG_STEP
+def can_scale(legs: list[Array], log_start: Array | None = None) -> Array:
+    """Whether nothing is so small, or so undefined, that scaled arithmetic could go wrong."""
+
+    def least(log_values: Array) -> Array:
+        return jnp.min(jnp.where(log_values == -jnp.inf, 0.0, log_values))
+
+    is_sound = sum(map(least, legs)) > LEAST_LOG_STEP
+    return is_sound if log_start is None else is_sound & (least(log_start) > math.log(LEAST_BELIEF))
 
 
 def _total(ring: Logarithmic, layout: Layout, legs: list[Array]) -> tuple[Array, list[Array]]:
     run = Pass(ring, layout, legs)
-    totals, _, beliefs = run.forward()
+    totals, _, beliefs, _ = run.forward()
     to_weights = jax.vjp(lambda legs: Pass(ring, layout, legs).operators, legs)[1]
     return jnp.where(layout.counted, totals, 0.0).sum(), to_weights(run.gradient(beliefs))[0]
 

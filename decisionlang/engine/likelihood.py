@@ -16,12 +16,18 @@ from decisionlang.graph.factors import FactorGraph
 from decisionlang.ops.types import Array
 
 if TYPE_CHECKING:
-    from decisionlang.engine.chain import Chain
+    from decisionlang.engine.chain import Chain, Handover
     from decisionlang.engine.mixture import Mixture
 
 
 class Likelihood:
-    def __init__(self, graph: FactorGraph, dataset: Dataset, probes: Sequence[Probe] = ()) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        dataset: Dataset,
+        probes: Sequence[Probe] = (),
+        before: Handover | None = None,
+    ) -> None:
         self.graph, self.dataset = graph, dataset
         self.plan = Plan(graph, dataset.unobserved, probes, relays=True)
         self.learning = Learning(dataset)
@@ -34,7 +40,7 @@ class Likelihood:
         if self.plan.factors:
             from decisionlang.engine import chain, mixture
 
-            self.chain = chain.Chain(self.plan, dataset)
+            self.chain = chain.Chain(self.plan, dataset, before)
             self.hidden = mixture.Mixture(self.chain) if mixture.Mixture.fits(self.chain) else self.chain
 
     @property

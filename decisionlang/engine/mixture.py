@@ -38,6 +38,8 @@ class Mixture:
     @staticmethod
     def fits(chain: Chain) -> bool:
         legs = chain.arrays.legs
+        if chain.plan.probes or chain.dataset.whole:
+            return False
         steady = chain.plan.level is None or (legs[0].form == "diagonal" and not legs[0].hub)
         return chain.trellis.is_shared and len(legs) == 1 and steady and bool(chain.dataset.counted.all())
 
@@ -56,7 +58,9 @@ class Mixture:
             tallies = np.pad(tallies[:, examples], ((0, 0), (0, count - len(examples)))).astype(float)
         else:
             members = codes, sequences.astype(np.int32)
-        layout = replace(chain.arrays, legs=[], probes=[], fresh=None, used=None, counted=None)
+        layout = replace(
+            chain.arrays, legs=[], probes=[], fresh=None, used=None, counted=None, last_tick=None
+        )
         repeats = np.bincount(kinds, minlength=count).astype(float)
         self.arrays = _Arrays(layout, [each.T.copy() for each in hop.entries], repeats, tallies, members)
         self.units = np.full(len(opens), -1)

@@ -9,7 +9,7 @@ from decisionlang.engine.hops import Hop
 from decisionlang.ops.types import Array
 
 # A belief above the first, times a row's probabilities above the second, cannot underflow.
-_LEAST_BELIEF = 1e-180
+LEAST_BELIEF = 1e-180
 LEAST_LOG_STEP = -280.0
 
 
@@ -125,7 +125,7 @@ class Scaled(Logarithmic):
     def normalise(self, belief: Array, owners: Array | None, lanes: int) -> tuple[Array, Array]:
         totals = (belief @ jnp.ones(belief.shape[1]))[:, None]
         belief = belief * (1 / totals)
-        return jnp.where((belief > 0) & (belief < _LEAST_BELIEF), jnp.nan, belief), jnp.log(totals)
+        return jnp.where((belief > 0) & (belief < LEAST_BELIEF), jnp.nan, belief), jnp.log(totals)
 
 
 LOGARITHMIC, BEST_PATH, SCALED = Logarithmic(), BestPath(), Scaled()

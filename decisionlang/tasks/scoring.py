@@ -85,8 +85,9 @@ def score(
     asked = [questions.about_decision(story, decision, via, scored=True) for decision in story.decisions]
     asked += _truth_questions(story, truth, via)
     total, tallies = 0.0, {question: _Tally() for question in asked}
-    for part in dataset.parts(ROWS_AT_ONCE):
-        answering = Answering(graph, part, asked)
+    answering = None
+    for part in dataset.slices(ROWS_AT_ONCE):
+        answering = Answering(graph, part, asked, answering)
         log_likelihood, answers = answering.run(point)
         total += log_likelihood
         for answer in answering.run(draws)[1] if draw_count(draws) > 1 else answers:

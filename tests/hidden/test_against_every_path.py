@@ -15,11 +15,11 @@ from random_stories import random_case
 
 import decisionlang as dl
 from decisionlang.data import recurrence
-from decisionlang.engine import forward, trellis
+from decisionlang.engine import forward, shared_survey
 
 REGIMES = {
     "usual": [],
-    "unrolled": [(trellis, "_SHARED_STATES", 0), (trellis, "_SHARED_PAIRS", 0)],
+    "unrolled": [(shared_survey, "_SHARED_STATES", 0), (shared_survey, "_SHARED_PAIRS", 0)],
     "logarithmic": [(forward, "LEAST_LOG_STEP", math.inf)],
     "compiled loop": [(recurrence, "_LONG_LOOP", 0)],
 }

@@ -1,0 +1,77 @@
+"""Where many combinations of hidden values are reachable, each row numbers only those alive on it.
+
+All the lanes of a tick form one wide vector. Its place 0 is kept free, as the source of every sequence
+that begins.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from decisionlang import limits
+from decisionlang.analysis.plan import too_many_states
+from decisionlang.data.lanes import lay_out, rounded_up
+from decisionlang.data.merging import merge
+from decisionlang.engine.edges import Edges, Surveyor
+from decisionlang.engine.frontier import Frontier
+from decisionlang.engine.trellis import Survey, Surveyed
+from decisionlang.ops.types import Array
+
+
+class _Walk:
+    """Between ticks, a frontier's `rows` hold each combination's lane."""
+
+    def __init__(self, surveyor: Surveyor) -> None:
+        self.surveyor, self.plan = surveyor, surveyor.plan
+        self.found: dict[object, list[Edges]] = {part: [] for part in (*self.plan.legs, *self.plan.probes)}
+        self.sizes, self.reachable = [1] * len(self.plan.legs), 0
+
+    def tick(self, tick: int, rows: Array, used: Array, entering: Frontier) -> Frontier:
+        surveyor, opens = self.surveyor, self.surveyor.opens[rows]
+        going, beginning = np.flatnonzero((used & ~opens)[entering.rows]), np.flatnonzero(used & opens)
+        start = surveyor.walker.start(beginning).values
+        lanes = np.concatenate([entering.rows[going], beginning])
+        sources = np.concatenate([going + 1, 0 * beginning])
+        values = {each: np.concatenate([entering.values[each][going], start[each]]) for each in start}
+        frontier = Frontier(surveyor.kinds[rows][lanes], values)
+        for at, leg in enumerate(self.plan.legs):
+            origins, ends, entries = surveyor.walk(leg, frontier)
+            examples, targets = merge([lanes[origins], *ends.values.values()], len(ends))
+            self.found[leg].append(Edges(np.full(len(ends), tick), sources[origins], targets + 1, entries))
+            frontier, lanes = ends.take(examples), lanes[origins][examples]
+            sources = np.arange(len(frontier)) + 1
+            self.sizes[at] = max(self.sizes[at], len(frontier) + 1)
+            self.reachable = max(self.reachable, int(np.bincount(lanes, minlength=1).max()))
+            if self.reachable > limits.JOINT_STATES:
+                raise too_many_states((leg.factors or self.plan.factors)[-1])
+            for probe in leg.probes:
+                self.found[probe].append(
+                    surveyor.ask(probe, frontier, np.full(len(lanes), tick), sources, lanes)
+                )
+        return replace(frontier, rows=lanes)
+
+
+def row_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey:
+    plan, walk, lanes = surveyor.plan, _Walk(surveyor), lay_out(surveyor.heads)
+    first = surveyor.walker.start(np.zeros(0, int)) if resumed is None else resumed
+    entering = [replace(first, rows=np.zeros(len(first), int))]
+    for tick, (rows, used) in enumerate(zip(lanes.rows, lanes.used, strict=True)):
+        entering.append(walk.tick(tick, rows, used, entering[-1]))
+    ticks, width = lanes.rows.shape
+    sizes = [rounded_up(size) for size in (*walk.sizes[:-1], max(walk.sizes[-1], len(first) + 1))]
+
+    def joined(part: object, before: int, after: int) -> Surveyed:
+        return Surveyed(Edges.join(walk.found.pop(part)), np.arange(ticks)[:, None], before, after)
+
+    legs = [joined(leg, sizes[at - 1], sizes[at]) for at, leg in enumerate(plan.legs)]
+    probes = [
+        [joined(each, sizes[at], width * each.width) for each in leg.probes]
+        for at, leg in enumerate(plan.legs)
+    ]
+    owners = np.array(
+        [[np.pad(each.rows, (1, sizes[-1] - len(each) - 1))] for each in entering[1:]], np.int32
+    )
+    fresh = np.tile(np.arange(sizes[-1]) == 0, (ticks, 1, 1))
+    return Survey(lanes, legs, probes, fresh, owners, entering, np.arange(len(first)) + 1, walk.reachable)
