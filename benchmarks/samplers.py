@@ -84,11 +84,10 @@ def compare(spec, data, peers, seeds):
         ]
         for key, runs in results.items()
     }
-    rows = [
-        [name, state, f"{seconds:.1f}", f"{memory:,.0f}", f"{size:,.0f}", f"{rate:,.0f}"]
-        + [f"{medians['decisionlang', state][3] / rate:.1f}"]
-        for (name, state), (seconds, memory, size, rate) in medians.items()
-    ]
+    rows = []
+    for (name, state), (seconds, *counts) in medians.items():
+        lead = medians["decisionlang", state][-1] / counts[-1]
+        rows.append([name, state, f"{seconds:.1f}", *(f"{count:,.0f}" for count in counts), f"{lead:.1f}"])
     table(["sampler", "cache", "seconds", "peak MB", "least ESS", "ESS per second", "our lead"], rows)
 
 

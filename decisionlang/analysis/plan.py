@@ -191,9 +191,18 @@ def _relayed(factor: Factor, hidden: set[Variable]) -> list[Factor]:
 
 def too_many_states(factor: Factor) -> DecisionError:
     return SpecError.of(
-        f"at `{factor.name}`, more than {limits.JOINT_STATES:,} combinations of hidden values can be alive at once",
+        f"at `{factor.name}`, more than {limits.JOINT_STATES:,} combinations of hidden values are reachable",
         factor.variables[0].span,
         "use fewer or smaller states; what follows from the data alone is cheaper as a `memory`",
+    )
+
+
+def too_many_transitions(factor: Factor) -> DecisionError:
+    return SpecError.of(
+        f"at `{factor.name}`, summing out the hidden values of this data takes too many transitions",
+        factor.variables[0].span,
+        "rows with the same inputs share their transitions, so round the features that the states read; "
+        "or use fewer states, or fewer rows",
     )
 
 

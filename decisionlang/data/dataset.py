@@ -88,7 +88,7 @@ class Dataset:
             yield from self._piece(start, end)
 
     def slices(self, most_rows: int) -> Iterator[Dataset]:
-        """Like `parts`, but a sequence that is too long is cut too, for a filter that hands its belief over."""
+        """Like `parts`, but a very long sequence is cut too, for a filter that hands its belief over."""
         for part in self.parts(most_rows):
             if len(part) <= 2 * most_rows or any(carry.variable.learned for carry in self.story.carries):
                 yield part

@@ -104,7 +104,7 @@ class Answering:
         self.dataset, self.questions = dataset, questions
         chain = before.likelihood.chain if before else None
         probes = [question.probe for question in questions]
-        self.likelihood = Likelihood(graph, dataset, probes, chain.handover if chain else None)
+        self.likelihood: Likelihood = Likelihood(graph, dataset, probes, chain.handover if chain else None)
         self._direct = {}
         for question in questions:
             if question.probe not in self.likelihood.plan.probes:

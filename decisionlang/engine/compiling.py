@@ -178,8 +178,9 @@ def _recall(key: str) -> Executable | None:
 
 
 def _decode(payload: bytes) -> Executable:
+    code, in_tree, out_tree = pickle.loads(payload)
     with _float64():
         flat = serialize_executable.deserialize_and_load(
-            *pickle.loads(payload), backend=_device().client, execution_devices=[_device()]
+            code, in_tree, out_tree, backend=_device().client, execution_devices=[_device()]
         )
     return Executable(flat)

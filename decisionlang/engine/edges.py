@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decisionlang import limits
-from decisionlang.analysis.plan import Leg, Plan, Probe, too_many_states
+from decisionlang.analysis.plan import Leg, Plan, Probe, too_many_states, too_many_transitions
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import rounded_up
 from decisionlang.data.merging import Merged, merge
@@ -96,7 +96,7 @@ class Surveyor:
         self.closing_from = (plan.level or 0) + 1
         self.opens = dataset.opens(plan.level)
         self.heads = np.append(True, self.opens[1:])
-        """Where a run of rows begins: data that was cut within a sequence starts with one that opens nothing."""
+        """Where a run of rows begins. The first row of a slice of a sequence opens nothing."""
         self.tables: dict[object, LogTable] = {factor: LogTable(factor.log_table) for factor in plan.factors}
         self.tables |= {(probe, node): LogTable(node) for probe in plan.probes for node in probe.log_tables}
         needed = [node for leg in plan.legs for node in self._needs(leg)]
@@ -143,7 +143,7 @@ class Surveyor:
             frontier = replace(frontier, values={each: frontier.values[each] for each in leg.live[at + 1]})
         self.count += len(origins)
         if self.count > limits.TRANSITIONS:
-            raise too_many_states(self.plan.factors[-1])
+            raise too_many_transitions(self.plan.factors[-1])
         if leg is self.plan.legs[-1]:
             frontier = self.walker.carry_over(frontier, self.closing_from)
         return origins, frontier, entries

@@ -101,7 +101,7 @@ class Pass:
         return jax.lax.scan(step, start, (beliefs, self.ticks), reverse=True)[0][1]
 
     def smooth(self, beliefs: Array) -> list[Array]:
-        """The probes' log answers given all rows: a combination's probability is the slope of a nudge to it."""
+        """The probes' log answers given all rows. A combination's probability is the slope of a nudge."""
 
         def step(later: Array, inputs: tuple[Array, _Tick]) -> tuple[Array, list[Array]]:
             belief, tick = inputs

@@ -92,7 +92,7 @@ def _best_form(edges: Edges, count: int, before: int, after: int) -> _Form:
         if longest > width or (name == "diagonal" and main != size):
             continue
         free = targets if name == "diagonal" else _in_turn(2 * codes + (targets == size))
-        sources = np.where(is_free, np.minimum(free, main - 1), edges.sources)
+        sources: Array = np.where(is_free, np.minimum(free, main - 1), edges.sources)
         slots = np.where(targets == size, main + sources, np.where(sources == main, main + targets, sources))
         is_unique = len(merge([codes, slots], len(slots)).examples) == len(slots)
         if is_unique and (name == "aligned" or (sources == targets)[slots < main].all()):

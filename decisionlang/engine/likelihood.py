@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.direct import Direct, Logit, direct
 from decisionlang.engine.staging import Learning
 from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ class Likelihood:
         before: Handover | None = None,
     ) -> None:
         self.graph, self.dataset = graph, dataset
-        self.plan = Plan(graph, dataset.unobserved, probes, relays=True)
+        self.plan = Plan(_sparing_blanks(graph, dataset, probes), dataset.unobserved, probes, relays=True)
         self.learning = Learning(dataset)
         self.with_memories = self.learning.on_numpy()
         self.directs = [
@@ -60,3 +62,11 @@ class Likelihood:
         """Adds up to the total. What a whole sequence shares is put on its first row."""
         known = self.with_memories(weights)
         return sum(np.append(part.terms(known), 0.0)[part.units] for part in self.parts)
+
+
+def _sparing_blanks(graph: FactorGraph, dataset: Dataset, probes: Sequence[Probe]) -> FactorGraph:
+    """Skipping a group's last updates makes its last row a kind of its own, so it is done only for blanks."""
+    reads = {each for factor in graph.story.factors if factor.kind == "update" for each in factor.reads}
+    if not any(np.isnan(dataset.values[each]).any() for each in reads if each.role is Role.FEATURE):
+        return graph
+    return FactorGraph(without_idle_updates(graph.story, (each for probe in probes for each in probe.reads)))

@@ -11,16 +11,17 @@ import numpy as np
 
 from decisionlang import limits
 from decisionlang.analysis import lints
+from decisionlang.analysis.linear import is_affine
 from decisionlang.data.contradictions import notes_on_variety
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.diagnostics import convergence, identifiability, states
+from decisionlang.diagnostics import convergence, identifiability, peaks, states
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.recentring import Recentring
 from decisionlang.engine.target import LogDensity
-from decisionlang.errors import DataError, SpecError, UsageError, counted, listed
+from decisionlang.errors import DataError, SpecError, UsageError
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.inference.density import Density, NoFiniteStart
 from decisionlang.inference.nuts import sample
@@ -34,7 +35,6 @@ T = TypeVar("T")
 
 _STARTS = {"nuts": 4, "map": 8, "mle": 8}
 _RESCUE_STARTS = 8
-_SAME_HEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,11 @@ class _Fitting:
 
     def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
         likelihood, settings = self.likelihood, self.settings
-        has_one_peak = all(isinstance(part, Logit) for part in likelihood.parts)
+        free = frozenset(weight.variable for weight in self.coordinates.owners)
+        has_one_peak = all(
+            isinstance(part, Logit) and all(is_affine(each, free) for each in part.coefficients)
+            for part in likelihood.parts
+        )
         count = settings.starts or (1 if has_one_peak else _STARTS[settings.method])
         try:
             return search(np.vstack([centre, self.coordinates.scattered(centre, count - 1, self.rng)]))
@@ -128,12 +132,10 @@ class _Fitting:
         positions = flat.T.reshape(samples.positions.shape)
         self._check_rank(np.median(positions[0], axis=0))
         self._check_states(np.median(positions[0], axis=0))
-        self._check_peaks(
-            [
-                (mode.value, recentring.apply(mode.position[:, None], recentring.arrays)[0][:, 0])
-                for mode in samples.modes
-            ]
-        )
+        modes = [
+            recentring.apply(mode.position[:, None], recentring.arrays)[0][:, 0] for mode in samples.modes
+        ]
+        self._check_peaks([mode.value for mode in samples.modes], modes)
         return {
             "quantities": self.reported.quantities(positions, self.unidentified),
             "sample_stats": samples.stats,
@@ -167,7 +169,10 @@ class _Fitting:
             self.notes += found.notes
             self.warnings += found.failures
             self._check_states(best.position)
-            self._check_peaks([(each.value, each.position) for each in optima if each.converged])
+            if converged:
+                tops = [each for each in optima if each.converged]
+                self._check_peaks([each.value for each in tops], [each.position for each in tops])
+                self.notes += peaks.lower([each.value for each in tops])
         return {
             "quantities": self.reported.quantities(best.position[None, None], self.unidentified, *errors),
             "log_likelihood": self.likelihood.checked_total(self._weights(best.position)),
@@ -188,27 +193,8 @@ class _Fitting:
         self.warnings += [states.swap_warning(*swap) for swap in swaps]
         self.notes += states.unused(self.likelihood, self.coordinates, weights)
 
-    def _check_peaks(self, peaks: list[tuple[float, Array]]) -> None:
-        """Labels can also swap between weights that no set indexes, which shows as twin peaks."""
-        if len(peaks) < 2 or any("interchangeable" in warning for warning in self.warnings):
-            return
-        (top, position), count = peaks[0], self.reported.weight_count
-        best = self.reported.at(position)[:count]
-        for height, other in peaks[1:]:
-            differing = (
-                ~np.isclose(self.reported.at(other)[:count], best, rtol=0.1, atol=0.02)
-                & ~self.unidentified[:count]
-            )
-            if top - height < _SAME_HEIGHT and differing.sum() > 1:
-                names = listed(np.array(self.reported.names[:count])[differing])
-                self.warnings.append(
-                    f"two equally good answers differ in {names}, as when states are interchangeable: which one a chain "
-                    "or a `--by` group finds is arbitrary, and they are not aligned. Set them apart with priors that do not overlap"
-                )
-                return
-        if lower := sum(top - height > _SAME_HEIGHT for height, _ in peaks) * (
-            self.settings.method != "nuts"
-        ):
-            self.notes.append(
-                f"{lower} of {counted(len(peaks), 'start')} ended on a lower peak; more `--starts` might find a higher one"
-            )
+    def _check_peaks(self, heights: list[float], positions: list[Array]) -> None:
+        if not any("interchangeable" in warning for warning in self.warnings):
+            own = np.flatnonzero(~self.unidentified[: self.reported.weight_count])
+            values = [self.reported.at(position)[own] for position in positions]
+            self.warnings += peaks.twins(heights, values, [self.reported.names[at] for at in own])
