@@ -72,7 +72,7 @@ def unknown_function(checker: Checker, name: tree.Name) -> Exception:
     scope, text = checker.scope, name.text
     if f"{text}()" in scope.broken:
         return AlreadyReported()
-    if below := scope.further_down.get(f"{text}()"):
+    if below := scope.statements.get(f"{text}()"):
         message = f"`{text}` is not known yet at this point: it is declared at {below.span}"
         return SpecError.of(message, name.span, "a line can use only what stands above it")
     if text in scope.values:

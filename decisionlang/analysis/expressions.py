@@ -122,7 +122,8 @@ class Checker:
         """The expression that a function's parameter stands for."""
         frame = self.frame
         while isinstance(expression, tree.Name) and expression.text in frame:
-            expression, frame = frame[expression.text].expression, frame[expression.text].frame
+            argument = frame[expression.text]
+            expression, frame = argument.expression, argument.frame
         return expression
 
     def bare_set(self, expression: tree.Expression) -> OptionSet | None:

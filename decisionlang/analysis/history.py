@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from decisionlang.analysis.declarations import declared_type, slot_axes
 from decisionlang.analysis.scope import AlreadyReported, Scope
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
@@ -15,9 +13,8 @@ from decisionlang.syntax import tree
 
 
 class History:
-    def __init__(self, story: Story, scope: Scope, statements: Sequence[tree.Statement]) -> None:
+    def __init__(self, story: Story, scope: Scope) -> None:
         self.story, self.scope = story, scope
-        self._statements = {name.text: each for each in statements for name in tree.declared_names(each)}
         self.is_broken = False
         """Whether a `group` or `order` statement was at fault."""
         self._keys: dict[str, Node] = {}
@@ -73,13 +70,13 @@ class History:
         return value, apply("and", exists, happened) if happened else exists
 
     def _declared_many(self, name: tree.Name) -> OptionSet | None:
-        statement = self._statements.get(name.text)
+        statement = self.scope.statements.get(name.text)
         return (
             declared_type(self.scope, statement.type).many if isinstance(statement, tree.Decision) else None
         )
 
     def _lag(self, name: tree.Name) -> tuple[list[Variable], Variable | None]:
-        statement, label = self._statements.get(name.text), f"previous({name.text})"
+        statement, label = self.scope.statements.get(name.text), f"previous({name.text})"
         if isinstance(statement, tree.Decision):
             declared = declared_type(self.scope, statement.type)
             count = len(declared.many) if declared.many else 1
@@ -94,7 +91,7 @@ class History:
             self._keys[name.text] = self.scope.column(name, NUMBER)
             return [Variable(label, Role.PREVIOUS, NUMBER, name.span)], None
         if statement is None or name.text in self.scope.broken:
-            raise self.scope.unknown(name, list(self._statements))
+            raise self.scope.unknown(name, list(self.scope.statements))
         hint = "a `let` above an `update` keeps the old value; to carry anything else, use a `memory`"
         raise SpecError.of(
             f"`previous` takes a feature or a decision, and `{name.text}` is neither", name.span, hint

@@ -42,7 +42,8 @@ class Scope:
         self.broken: set[str] = set()
         """Names whose declaration was at fault. A function's ends in `()`."""
         self.lost_a_set = False
-        self.further_down: dict[str, tree.Statement] = {}
+        self.statements: dict[str, tree.Statement] = {}
+        """Where each name of the whole spec is declared, above or below."""
         self.declaring: set[str] = set()
         self.keys: set[str] = set()
         """Columns that can be read without being declared. In a `keep`, all can."""
@@ -169,8 +170,8 @@ class Scope:
         if text in self.declaring:
             hint = "for the row before, use `previous` on a column, or carry a value in a `memory`"
             return SpecError.of(f"`{text}` is used in its own declaration", name.span, hint)
-        if text in self.further_down:
-            below = self.further_down[text]
+        if text in self.statements:
+            below = self.statements[text]
             message = f"`{text}` is not known yet at this point: it is declared at {below.span}"
             hint = "a line can use only what stands above it"
             if isinstance(below, tree.Feature | tree.Decision):

@@ -63,9 +63,9 @@ class _Builder:
         self.statements = statements
         self.story, self.scope = Story(), Scope()
         self.checker = Checker(self.scope)
-        self.history = History(self.story, self.scope, statements)
+        self.history = History(self.story, self.scope)
         self.scope.previous = self.history.previous
-        self.scope.further_down = {name: each for each in statements[::-1] for name in _introduced(each)}
+        self.scope.statements = {name: each for each in statements[::-1] for name in _introduced(each)}
         self.carrier = Carrier(self.checker, self.history, learned)
         self.decided: set[str] = set()
 

@@ -73,6 +73,11 @@ class JaxLibrary(Library):
     def normal_cdf(self, x: Array) -> Array:
         return jax.lax.erfc(-x / math.sqrt(2)) / 2
 
+    def log_normal_cdf(self, x: Array) -> Array:
+        from jax.scipy.special import log_ndtr
+
+        return log_ndtr(x)
+
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
 

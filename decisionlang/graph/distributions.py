@@ -153,6 +153,13 @@ def _logistic(domain: Domain, score: Node) -> Law:
 
 
 def _chance(domain: Domain, table: Node) -> Law:
+    # 1 - p rounds to 0 long before a score is extreme, so these two are worked out from the score.
+    if domain.outcomes is BOOL_OPTIONS and table.op == "sigmoid":
+        return _logistic(domain, table.args[0])
+    if domain.outcomes is BOOL_OPTIONS and table.op == "normal_cdf":
+        score = _within(table.args[0], (domain.many,), "a probability")
+        both = nodes.stack(BOOL_OPTIONS, [apply("negate", score), score])
+        return _restricted(domain, apply("log_normal_cdf", both), TRUE)
     if domain.outcomes is BOOL_OPTIONS:
         true = _probability(table, (domain.many,))
         both = nodes.stack(BOOL_OPTIONS, [apply("-", ONE, true), true])

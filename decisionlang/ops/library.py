@@ -28,6 +28,11 @@ class Library:
 
         return ndtr(x)
 
+    def log_normal_cdf(self, x: Array) -> Array:
+        from scipy.special import log_ndtr
+
+        return log_ndtr(x)
+
     def running_sum(self, table: Array) -> Array:
         """Along the middle of three axes."""
         return np.cumsum(table, axis=1)

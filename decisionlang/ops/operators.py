@@ -93,6 +93,7 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "probability": Elementwise(_probability),
     "shares": Elementwise(_shares),
     "logaddexp": _curve(lambda xp, a, b: xp.logaddexp(a, b)),
+    "log_normal_cdf": _curve(lambda xp, x: xp.log_normal_cdf(x)),
     "minimum": _curve(lambda xp, a, b: xp.minimum(a, b)),
     "maximum": _curve(lambda xp, a, b: xp.maximum(a, b)),
     "exp": _curve(lambda xp, x: xp.exp(x), "x"),

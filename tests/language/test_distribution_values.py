@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, softmax
+from scipy.special import expit, ndtr, softmax
 from speaking import columns, shown
 
 import decisionlang as dl
@@ -80,6 +80,8 @@ OF_A_BOOL = {
     "logistic(w * x)": expit(w * x),
     "logistic(w * sum(t) - 1)": expit(w * t.sum() - 1),
     "chance(p)": p,
+    "chance(sigmoid(w * x))": expit(w * x),
+    "chance(normal_cdf(w * x))": ndtr(w * x),
     "tremble(x > 0, p)": p,
     "tremble(logistic(x), p)": expit(x) * (1 - p) + expit(-x) * p,
     "mix(p, true, logistic(x))": p + (1 - p) * expit(x),
@@ -110,6 +112,7 @@ OF_A_MANY = {
     "logistic(w * t)": [(1, expit(w * t))],
     "logistic(x)": [(1, np.full(4, expit(x)))],
     "chance(t)": [(1, t)],
+    "chance(normal_cdf(w * t))": [(1, ndtr(w * t))],
     "tremble([a], p)": [(1, A * (1 - p) + (1 - A) * p)],
     "chance(p) if S == a else logistic(t)": [(1, np.where(A, p, expit(t)))],
     "mix(p, [], chance(t))": [(p, 0 * A), (1 - p, t)],

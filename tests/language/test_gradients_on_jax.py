@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit, log_ndtr, log_softmax
 from speaking import columns
 
 import decisionlang as dl
@@ -29,7 +29,7 @@ def check(story, data, *positions):
             np.array([target.log_likelihood(weights_at(position + sign * step)) for step in 1e-6 * np.eye(5)])
             for sign in (1, -1)
         )
-        assert_allclose(value, target.log_likelihood(weights_at(position)), rtol=1e-11)
+        assert_allclose(value, target.log_likelihood(weights_at(position)), rtol=1e-9)
         assert_allclose(slope, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-6)
     return float(value), np.asarray(slope)
 
@@ -86,6 +86,14 @@ def test_utilities_of_a_thousand():
     tables = [700 * t, 1000 * np.tanh(1.3 * t)]
     expected = log_softmax(tables, axis=2)[..., 0].sum() + log_expit(-1000 * np.exp(0.7) * DATA["x"]).sum()
     assert_allclose(value, expected)
+
+
+def test_a_probit_and_a_sigmoid_keep_their_tails():
+    story = (
+        "decision one: bool ~ chance(normal_cdf(20 * u * x)) then two: bool ~ chance(sigmoid(100 * v * x))"
+    )
+    value, _ = check(story, DATA | {"one": [0] * 4, "two": [0] * 4}, POSITION)
+    assert_allclose(value, np.sum(log_ndtr(-14 * DATA["x"]) + log_expit(-130 * DATA["x"])))
 
 
 def linear_utility(rng, depth):

@@ -45,6 +45,12 @@ def test_includes_cannot_multiply(tmp_path):
         dl.load(tmp_path / "0.dec")
 
 
+def test_includes_count_towards_the_characters(tmp_path):
+    (tmp_path / "notes.dec").write_text("#" * 600_000)
+    with pytest.raises(dl.SpecError, match="1,000,000 characters"):
+        dl.compile('include "notes.dec" ' * 2, name=str(tmp_path / "main.dec"))
+
+
 def calls_to_compile(text):
     """Unlike time, this does not depend on how busy the machine is."""
     count = 0

@@ -225,3 +225,47 @@ def test_reports_memories_and_first_draws_have_factors_in_the_graph():
     assert set(graph.predecessors("m =")) == {"x", "m (carried)"}
     for one, other, carried in graph.edges(data="carried"):
         assert carried or [graph.nodes[one]["kind"], graph.nodes[other]["kind"]].count("factor") == 1
+
+
+MOVING = """set Way { north, south } feature blocked[Way]: bool
+decision move: bool ~ uniform()
+then way: Way when move ~ uniform()
+  mask when blocked"""
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ((0, 0, 0, "north"), "`when` is false"),
+        ((1, 0, 1, "north"), "north is masked"),
+        ((1, 1, 1, "north"), "every option"),
+        ((0, 0, 1, "up"), "`up`"),
+    ],
+)
+def test_a_contradiction_names_its_row_and_how_many_are_alike(row, message):
+    cells = zip((0, 0, 0, "-"), row, row, strict=True)
+    data = dict(zip(["blocked_north", "blocked_south", "move", "way"], map(list, cells), strict=True))
+    with pytest.raises(dl.DataError, match=rf"{message}.*row 2.*1 more row") as raised:
+        dl.compile(MOVING).log_likelihood(data)
+    assert raised.value.diagnostics[0].span.line in (3, 4)
+
+
+def test_a_contradiction_only_rules_out_the_hidden_values_behind_it():
+    model = dl.compile(
+        """set Way { north, south } state shy: bool per row ~ chance(0.3)
+        decision way: Way ~ uniform() mask when shy and Way == north"""
+    )
+    assert_allclose(model.log_likelihood({"way": ["north", "south"]}), np.log(0.35 * 0.65))
+
+
+def test_keep_may_drop_the_tail_of_a_sequence_but_leave_no_hole():
+    story, data = "group none order t memory n = 0 update n = n + 1", {"t": [1, 2, 3]}
+    assert_array_equal(value_of("n", f"keep t < 3 {story}", data), [1, 2])
+    with pytest.raises(dl.DataError, match="score-where"):
+        value_of("n", f"keep t != 2 {story}", data)
+
+
+def test_a_match_on_a_column_called_match():
+    assert_array_equal(
+        value_of("match (match) { 1: 5, else: 6 }", "feature match", {"match": [1, 2]}), [5, 6]
+    )
