@@ -231,7 +231,7 @@ class Author:
         self.hidden_tests += [self.equals(name), self.equals(name)]
 
     def update(self, state, term=None):
-        when = None if term else self.sometimes(0.4, self.when)
+        when = self.sometimes(0.2 if term else 0.4, self.when)
         self.draw("update", state.name, f"update {state.name}", state.per, when, term)
 
     def decision(self, name):
@@ -279,9 +279,10 @@ class Author:
         term, options = self.rng.choice([(self.test(), TYPES["bool"]), (self.score(), ())])
         self.lines.append(Line("report", name, f"report {name} = {term.text}", term, options))
 
-    def wide_state(self, dense):
-        """Eight values that move by a matrix that reads no data, or by a step to one neighbour."""
-        self.state("Level", "game", Term("uniform()", lambda _, options: renormalised({}, options)))
+    def wide_state(self, shape):
+        """Eight values that move by a matrix, by a step to one neighbour, or by being drawn afresh."""
+        evenly = Term("uniform()", lambda _, options: renormalised({}, options))
+        self.state("Level", "game", evenly)
         state = self.lines[-1]
 
         def drift(values, options):
@@ -293,7 +294,11 @@ class Author:
             return Term(text, lambda values, o: renormalised({(values[state.name] + shift) % 8: 1}, o))
 
         matrix = Term(f"softmax(-abs(Level - {state.name}) * u + Level / 9)", drift)
-        return state, matrix if dense else mixed(self.probability(), step(1), step(0))
+        if shape == "dense":
+            return state, matrix
+        kept = Term(state.name, lambda values, options: renormalised({values[state.name]: 1}, options))
+        sides = [step(1), kept] if shape == "sparse" else [evenly, self.rng.choice([kept, kept, step(1)])]
+        return state, mixed(self.probability(), *self.rng.sample(sides, 2))
 
     def write(self, shape):
         rng = self.rng
@@ -301,7 +306,7 @@ class Author:
         for name in names:
             self.expect(name, rng.choice(["bool", "Move", "Hand", "many(Word)"]))
         memories = [self.memory() for _ in range(1 if shape == "memory" else rng.choice([0, 0, 1]))]
-        wide = self.wide_state(shape == "dense") if shape in ("dense", "sparse") else None
+        wide = self.wide_state(shape) if shape in ("dense", "sparse", "restless") else None
         levels = ["id", "id", "game"] if shape == "mixture" else ["id", "game", "game", "row"]
         for _ in range(rng.choice([0, 1] if wide or shape == "memory" else [1, 2, 2])):
             self.state(rng.choice(["bool", "Mood"]), rng.choice(levels))
@@ -390,7 +395,7 @@ def _play(lines, rows, weights, rng, blanks):
 
 
 def random_case(rng, shape="any", blanks=None):
-    """`shape` is `any`, `mixture` (no updates), `memory`, `dense` or `sparse`."""
+    """`shape` is `any`, `mixture` (no updates), `memory`, `dense`, `sparse` or `restless`."""
     lines, weights = Author(rng).write(shape), {name: round(rng.uniform(-1.5, 1.5), 3) for name in "uvw"}
     blanks = rng.choice([0, 0.3]) if blanks is None else blanks
     rows = [

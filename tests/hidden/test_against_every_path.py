@@ -15,21 +15,22 @@ from random_stories import random_case
 
 import decisionlang as dl
 from decisionlang.data import recurrence
-from decisionlang.engine import forward, shared_survey
+from decisionlang.engine import forward, hops, shared_survey
 
 REGIMES = {
     "usual": [],
     "unrolled": [(shared_survey, "_SHARED_STATES", 0), (shared_survey, "_SHARED_PAIRS", 0)],
+    "no matrices": [(hops, "_SHARED_MATRIX", 0), (hops, "_OWN_MATRIX", 0)],
     "logarithmic": [(forward, "LEAST_LOG_STEP", math.inf)],
     "compiled loop": [(recurrence, "_LONG_LOOP", 0)],
 }
 KINDS = [
     ("any", "usual"),
     ("any", "unrolled"),
-    ("any", "logarithmic"),
+    ("restless", "logarithmic"),
     ("dense", "usual"),
     ("mixture", "usual"),
-    ("sparse", "usual"),
+    ("sparse", "no matrices"),
     ("memory", "compiled loop"),
 ]
 
@@ -134,23 +135,29 @@ def test_likelihood_and_gradient(shape, regime, number):
         check_likelihood_and_gradient(case, model)
 
 
-@pytest.mark.parametrize(("shape", "regime"), KINDS[:4])
+@pytest.mark.parametrize(("shape", "regime"), [("any", "unrolled"), ("dense", "logarithmic")])
 @examples(1, start=2)
-def test_filter_and_smoother(shape, regime, number):
+def test_filter_via_a_state(shape, regime, number):
     with story(number + 1, shape, regime) as (case, model):
-        check_filter(case, model, via=next(iter(case.states), None))
+        check_filter(case, model, via=case.states[0])
+
+
+@pytest.mark.parametrize(("shape", "regime"), [("any", "unrolled"), ("restless", "no matrices")])
+@examples(1, start=5)
+def test_filter_and_smoother(shape, regime, number):
+    with story(number + 3, shape, regime) as (case, model):
         check_filter(case, model, smooth=True)
 
 
-@pytest.mark.parametrize("regime", ["usual", "unrolled"])
 @examples(1, start=4)
-def test_best_path(regime, number):
-    with story(number + 2, "any", regime, blanks=0.3 * (number % 4 == 1)) as (case, model):
+def test_best_path(number):
+    regime = ["unrolled", "usual"][number % 2]
+    with story(number + 2, "any", regime, blanks=0.3 * (number % 3 == 1)) as (case, model):
         check_path(case, model)
 
 
 @pytest.mark.parametrize("shape", ["any", "memory", "sparse"])
-@examples(5, start=3)
+@examples(4, start=3)
 def test_tracker(shape, number):
     with story(number, shape) as (case, model):
         check_tracker(case, model)

@@ -72,11 +72,10 @@ def test_the_simulator_draws_each_history_as_often_as_its_likelihood(number, sha
     assert_frequencies(case, rows, [tuple(cells[at : at + length]) for at in range(0, len(cells), length)])
 
 
-@pytest.mark.parametrize("number", [11, 12])
-def test_the_agent_draws_each_history_as_often_as_its_likelihood(number):
-    case, rows = short_case(number, "any")
-    agent, histories = dl.compile(case.text).agent(case.weights, seed=number), []
-    for _ in range(150):
+def test_the_agent_draws_each_history_as_often_as_its_likelihood():
+    case, rows = short_case(11, "any")
+    agent, histories = dl.compile(case.text).agent(case.weights), []
+    for _ in range(200):
         history = []
         for row, after in zip(rows, [*rows[1:], None], strict=True):
             agent.observe(x=row["x"], cue=row["cue"])

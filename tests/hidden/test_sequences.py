@@ -113,6 +113,16 @@ def test_the_best_path_takes_no_impossible_step():
     assert found["stage_path"].to_list() == ["early", "middle", "late"]
 
 
+def test_the_best_path_adds_up_both_ways_of_staying():
+    """Staying has probability 0.2 + 0.8 / 8, three times that of a move, and the evidence is 2.5 to 1."""
+    model = dl.compile("""
+        set Level { 1..8 } group none order file
+        state level: Level ~ 1
+        decision high: bool ~ chance(0.5 if level == 8 else 0.2)
+        update level ~ mix(0.8, uniform(), level)""")
+    assert model.filter({"high": [0, 1]}, path=True)["level_path"].to_list() == ["1", "1"]
+
+
 def test_the_best_path_ignores_the_move_after_the_last_decision():
     model = dl.compile("""
         group none order file
