@@ -18,9 +18,9 @@ def twins(heights: Sequence[float], values: Sequence[Array], names: Sequence[str
         differing = ~np.isclose(other, values[0], rtol=0.1, atol=0.02)
         if heights[0] - height < _SAME_HEIGHT and differing.any():
             return [
-                f"two equally good answers differ in {listed(np.array(names)[differing])}, as when states are "
-                "interchangeable: which one a chain or a `--by` group finds is arbitrary, and they are not "
-                "aligned. Set them apart with priors that do not overlap"
+                f"two equally good answers differ in {listed(np.array(names)[differing])}, as when states "
+                "are interchangeable: which one a chain or a `--by` group finds is arbitrary, and they are "
+                "not aligned. Set them apart with priors that do not overlap"
             ]
     return []
 
