@@ -53,17 +53,20 @@ def liars(folder: Path, weights: dict[str, Any]) -> Tables:
         "lie in half of their messages": with_lies(games, seed=0),
         "lie in half of all rounds": with_lies(games, seed=0, breaks_silence=True),
     }
-    deaf = {"no talk": without_talk(games), "unheard": games.with_columns(ssharp_says=pl.lit("?"))}
-    trusting = comparisons.predict(dl.load(SPECS / "ssharp.dec"), weights, players | deaf)
     honesty = json.loads((SPECS / "ssharp_liars_weights.json").read_text())
-    wary = comparisons.predict(dl.load(SPECS / "ssharp_liars.dec"), honesty | weights, players)
+    trusting = _one_by_one("ssharp.dec", weights, players | {"no talk": without_talk(games)})
+    wary = _one_by_one("ssharp_liars.dec", honesty | weights, players)
     broken = [each.select((promised() != pl.col("ssharp_action")).mean()).item() for each in players.values()]
     table = comparisons.liars_table(trusting, wary, trusting["no talk"])
     yield "Liars", table.with_columns(pl.Series("promises broken", broken) * 100)
-    yield (
-        "Liars, if only their own words are ignored",
-        comparisons.liars_table(trusting, wary, trusting["unheard"]),
-    )
+
+
+def _one_by_one(spec: str, weights: Any, versions: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Filtering all the versions at once would take several times the memory."""
+    model = dl.load(SPECS / spec)
+    return {
+        name: comparisons.predict(model, weights, {name: games})[name] for name, games in versions.items()
+    }
 
 
 def people(folder: Path, weights: dict[str, Any]) -> Tables:

@@ -67,7 +67,7 @@ def _predictions(
         ),
         lambda: comparisons.predict_by_strategies(strategies, games),
     ]
-    found = []
+    found: list[Predictions] = []
     # One job can plan in Python while XLA compiles for another.
     with ThreadPoolExecutor(2) as pool:
         for future in [pool.submit(job) for job in jobs]:
@@ -90,14 +90,14 @@ def _tables(
     }
     varied = comparisons.little_repetition(talk)
     if len(varied):
-        title = f"The best of them where no move is held for long ({len(varied) // ROUNDS} of the games)"
+        title = f"The best of them where no move is held for long ({varied.n_unique(GAME)} of the games)"
         fixed = {name: comparisons.little_repetition(each) for name, each in fixed.items()}
         tables[title] = comparisons.strategies_table(varied, fixed).head(_STRATEGIES_SHOWN)
     return tables
 
 
 def _most_eventful(predicted: pl.DataFrame) -> pl.DataFrame:
-    return max(predicted.partition_by(GAME), key=lambda game: game["true_expert"].n_unique())
+    return max(predicted.partition_by(GAME), key=lambda game: len(game["true_expert"].rle()))
 
 
 def _commentary(data: Path) -> list[str]:
@@ -108,6 +108,7 @@ def _commentary(data: Path) -> list[str]:
         "predicted its actions, plans and intent. That flatters the model: docs/ssharp.md scores it on the "
         "S# authors' own program and on real people.",
         "Figures are the per cent of rounds predicted rightly. p is from a paired t-test over games, between "
-        "the two columns before it; it is blank where they differ equally in every game.",
+        "the two columns before it; it is blank where they differ equally in every game. "
+        "Without talk, S#'s words are blank and summed out, and its partner is silent.",
         f"To score the games yourself: {shlex.join([*score, '--truth', 'plan=true_plan'])}",
     ]

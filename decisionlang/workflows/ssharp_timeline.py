@@ -50,9 +50,7 @@ def _draw_moves(axes: Axes, game: pl.DataFrame) -> None:
     defects = game.select(pl.col("ssharp_action", "partner_action") == "d").to_numpy().T
     _cells(axes, game, defects, ListedColormap(list(_MOVE_COLOURS.values())))
     missed = game.filter(pl.col("action_predicted") != pl.col("ssharp_action"))["round"]
-    marks = axes.scatter(
-        missed, np.zeros(len(missed)), marker="x", s=26, color="black", label="not predicted"
-    )
+    marks = axes.scatter(missed, np.zeros(len(missed)), marker="x", s=26, color="black", label="mispredicted")
     _label(axes, "Actions", ["S#", "partner"])
     _legend(axes, [*(Patch(color=colour, label=move) for move, colour in _MOVE_COLOURS.items()), marks])
 
