@@ -70,6 +70,8 @@ def unreadable(dataset: Dataset, decision: Factor, rows: Array) -> Diagnostic:
 def out_of_turn(dataset: Dataset, decision: Factor, rows: Array) -> Diagnostic:
     message = f"`{decision.name}` is `{_shown(dataset, decision, rows)}`, but its `when` is false"
     hint = "where a decision does not happen, its cell is blank or a non-option such as `none`"
+    if decision.when.reading(Role.STATE):
+        hint += "; this `when` depends on states or weights, and is false at all that are possible here"
     return Diagnostic(f"{message} ({dataset.places(rows)})", decision.cell.span, hint)
 
 
@@ -114,8 +116,7 @@ def all_masked(dataset: Dataset, factor: Factor, rows: Array, values: Mapping[No
     return Diagnostic(message, factor.masks[0].span, "; ".join(parts))
 
 
-def impossible(dataset: Dataset, decision: Factor, rows: Array, hidden: bool) -> DecisionError:
-    reason = "no hidden state can explain it" if hidden else "the spec gives that probability 0"
+def impossible(dataset: Dataset, decision: Factor, rows: Array, reason: str) -> DecisionError:
     return DataError.of(
         f"`{decision.name}` is `{_shown(dataset, decision, rows)}`, but {reason} ({dataset.places(rows)})",
         decision.span,

@@ -12,6 +12,7 @@ import numpy as np
 from decisionlang.analysis.questions import unknown
 from decisionlang.data.contradictions import at_chosen, is_given
 from decisionlang.data.weights import Values
+from decisionlang.engine.faults import Obstacle
 from decisionlang.engine.observations import Observations, as_python, impossible, out_of_order
 from decisionlang.engine.simulator import Stuck, Teller, read_by
 from decisionlang.errors import DecisionError, Span
@@ -146,19 +147,19 @@ class Agent:
             raise self._lacking(decision.name, decision.span, decision.when.reads)
         if not is_given(decision, cell.reshape(-1, 1)):
             if happens and not decision.domain.many:
-                raise impossible(decision, cell, "its `when` is true")
+                raise impossible(decision, cell, Obstacle.DUE)
             cell = (
                 cell if happens else np.resize(self._teller.value(decision.otherwise, self._row), cell.shape)
             )
         elif not happens or closed == 1:
-            raise impossible(decision, cell, "that option is masked" if happens else "its `when` is false")
+            raise impossible(decision, cell, Obstacle.MASKED if happens else Obstacle.NOT_DUE)
         self._row.update(zip(decision.variables, cell.reshape(-1, 1), strict=True))
         self._next += 1
 
     def _explain(self, step: Factor | Response) -> DecisionError:
         if isinstance(step, Factor):
             if self._teller.value(step.domain.any_open, self._row) == 0:
-                return impossible(step, None, "every option is masked")
+                return impossible(step, None, Obstacle.ALL_MASKED)
             return self._lacking(step.name, step.span, step.reads)
         return self._lacking(step.variable.name, step.variable.span, read_by(step))
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import enum
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +17,35 @@ from decisionlang.engine.frontier import Frontier, Walker
 from decisionlang.errors import DataError, DecisionError
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import at_rows, evaluate
-from decisionlang.graph.nodes import Node
+from decisionlang.graph.nodes import Node, Role
 from decisionlang.graph.story import Factor
 from decisionlang.ops.types import Array
+
+
+class Obstacle(enum.Enum):
+    """Why a factor leaves no combination of hidden values alive."""
+
+    NOT_DUE = "its `when` is false"
+    DUE = "its `when` is true"
+    ALL_MASKED = "every option is masked"
+    MASKED = "that option is masked"
+    UNEXPLAINED = "no hidden state can explain it"
+    NO_CHANCE = "the spec gives that probability 0"
+
+
+def obstacle(factor: Factor, value_of: Callable[[Node], Array]) -> Obstacle:
+    """`value_of` gives a node in every combination; a cause is named only if it holds in them all."""
+    if (value_of(factor.when) == 0).all():
+        return Obstacle.NOT_DUE
+    if (value_of(factor.domain.any_open) == 0).all():
+        return Obstacle.ALL_MASKED
+    if factor.kind == "decision":
+        if (value_of(factor.cell) < 0).any():
+            return Obstacle.DUE
+        if (value_of(contradictions.at_chosen(factor, nodes.apply("not", factor.domain.open))) == 1).all():
+            return Obstacle.MASKED
+    is_hidden = any(each.role is Role.STATE for each in factor.reads)
+    return Obstacle.UNEXPLAINED if is_hidden else Obstacle.NO_CHANCE
 
 
 def on_row(
@@ -36,7 +64,8 @@ def on_row(
             if np.isnan(log_weights).any():
                 return undefined(dataset, factor, rows, values, _first(grown.take(np.isnan(log_weights[0]))))
             if not len(grown):
-                return ruled_out(dataset, factor, rows, values | _first(frontier), len(frontier) > 1)
+                cause = obstacle(factor, functools.partial(walker.by_draw, frontier=frontier))
+                return ruled_out(dataset, factor, rows, values | _first(frontier), cause)
             frontier = grown.merged(live)[0]
     return DataError.of(f"the likelihood is undefined ({dataset.places(rows)})")
 
@@ -63,20 +92,19 @@ def undefined(
 
 
 def ruled_out(
-    dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array], several: bool
+    dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array], cause: Obstacle | None = None
 ) -> DecisionError:
-    """`values` holds the hidden values too; `several` says that they are one combination among others."""
-    if _here(dataset, factor.domain.any_open, rows, values) == 0:
+    """`values` holds one combination of any hidden values; if there are others, `cause` speaks for all."""
+    cause = cause or obstacle(factor, lambda node: _here(dataset, node, rows, values))
+    if cause is Obstacle.ALL_MASKED:
         return DataError(contradictions.all_masked(dataset, factor, rows, values))
     if factor.kind != "decision":
-        return DataError.of(
-            f"`{factor.name}` has no value that it could take ({dataset.places(rows)})", factor.span
-        )
-    if (_here(dataset, factor.cell, rows, values) < 0).any():
-        return DataError(contradictions.unreadable(dataset, factor, rows))
-    if not several and _here(dataset, factor.when, rows, values) == 0:
+        message = f"`{factor.name}` has no value that it could take ({dataset.places(rows)})"
+        return DataError.of(message, factor.span)
+    if cause is Obstacle.NOT_DUE:
         return DataError(contradictions.out_of_turn(dataset, factor, rows))
-    closed = contradictions.at_chosen(factor, nodes.apply("not", factor.domain.open))
-    if not several and _here(dataset, closed, rows, values) == 1:
+    if cause is Obstacle.DUE:
+        return DataError(contradictions.unreadable(dataset, factor, rows))
+    if cause is Obstacle.MASKED:
         return DataError(contradictions.masked(dataset, factor, rows, values))
-    return contradictions.impossible(dataset, factor, rows, several)
+    return contradictions.impossible(dataset, factor, rows, cause.value)

@@ -11,6 +11,7 @@ import numpy as np
 
 from decisionlang.analysis.questions import unknown
 from decisionlang.data.words import option_finder
+from decisionlang.engine.faults import Obstacle
 from decisionlang.errors import DataError, DecisionError, Span, UsageError, did_you_mean, listed
 from decisionlang.graph.nodes import TRUE, Node, Role, Variable, in_order
 from decisionlang.graph.story import Carry, Factor, Feature, Story
@@ -181,14 +182,14 @@ def _option(options: OptionSet, position: int) -> str | int:
     return options.options[position] if options.low is None else options.low + position
 
 
-def impossible(factor: Factor, cell: Array | None, reason: str) -> DecisionError:
+def impossible(factor: Factor, cell: Array | None, reason: Obstacle) -> DecisionError:
     """`cell` is what was given for a decision."""
     if cell is None or np.isnan(cell).any():
         problem = "has no value that it could take"
     else:
         value = as_python(factor.cell, cell)
         problem = "cannot be left out" if value is None else f"cannot be `{value}`"
-    return DataError.of(f"`{factor.name}` {problem} on this row: {reason}", factor.span)
+    return DataError.of(f"`{factor.name}` {problem} on this row: {reason.value}", factor.span)
 
 
 def out_of_order(name: str, waiting: str | None, hint: str | None = None) -> DecisionError:

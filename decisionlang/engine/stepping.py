@@ -12,13 +12,13 @@ import numpy as np
 
 from decisionlang import limits
 from decisionlang.analysis.plan import Plan, Probe, too_many_states
-from decisionlang.data.contradictions import at_chosen
 from decisionlang.data.recurrence import known_source, settled
 from decisionlang.data.weights import Values, draw_count
+from decisionlang.engine.faults import Obstacle, obstacle
 from decisionlang.engine.frontier import Frontier, Walker
 from decisionlang.graph.evaluator import Evaluator
 from decisionlang.graph.factors import FactorGraph
-from decisionlang.graph.nodes import ZERO, Node, Role, Variable, apply, in_order
+from decisionlang.graph.nodes import Node, Role, Variable, in_order
 from decisionlang.graph.story import Factor
 from decisionlang.ops.types import NO_OPTION, Array
 
@@ -79,7 +79,7 @@ class _Ways(NamedTuple):
 class Blocked(Exception):
     """A factor leaves no combination alive, for this reason, or is undefined on this row."""
 
-    def __init__(self, factor: Factor, reason: str | None) -> None:
+    def __init__(self, factor: Factor, reason: Obstacle | None) -> None:
         self.factor, self.reason = factor, reason
 
 
@@ -193,7 +193,8 @@ class Stepper:
             factor, count = self.story.factors[at], len(frontier)
             parents, log_weights, grown = walker.weighed(factor, frontier)
             if np.isnan(log_weights).any() or not len(grown):
-                raise Blocked(factor, None if len(grown) else self._why_not(factor, frontier))
+                everywhere = functools.partial(walker.by_draw, frontier=frontier)
+                raise Blocked(factor, None if len(grown) else obstacle(factor, everywhere))
             frontier, targets = grown.merged(self.live[at + 1])
             if len(frontier) > limits.JOINT_STATES:
                 raise too_many_states(factor)
@@ -212,21 +213,6 @@ class Stepper:
                 frontier.values[carry.variable] = np.full(support.size, NO_OPTION, np.int32)
         frontier, targets = frontier.merged(self.live[0])
         return self._support(0, frontier), self._stage(*_Ways.certain(targets))
-
-    def _why_not(self, factor: Factor, frontier: Frontier) -> str:
-        def always(node: Node, value: float) -> bool:
-            return bool((self._walker.by_draw(node, frontier) == value).all())
-
-        if always(factor.when, 0):
-            return "its `when` is false"
-        if always(factor.domain.any_open, 0):
-            return "every option is masked"
-        if factor.kind == "decision":
-            if always(apply("<", factor.cell, ZERO), 1):
-                return "its `when` is true"
-            if always(at_chosen(factor, apply("not", factor.domain.open)), 1):
-                return "that option is masked"
-        return "no hidden state can explain it" if self.story.states else "the spec gives that probability 0"
 
     def _stage(self, count: int, sources: Array, targets: Array, log_weights: Array) -> Stage | None:
         order = np.argsort(targets, kind="stable")

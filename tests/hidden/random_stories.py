@@ -103,7 +103,9 @@ class Author:
         return rng.choice([a, a, a, both, Term(f"(not {a.text})", lambda values: not a.of(values))])
 
     def when(self):
-        return self.rng.choice([self.test()] * 5 + [Term("x > w", lambda values: values["x"] > values["w"])])
+        # No `x` lies between -0.2 and 0.2, so the data stays possible at any weights.
+        weighed = Term("x > tanh(w) / 5", lambda values: values["x"] > math.tanh(values["w"]) / 5)
+        return self.rng.choice([self.test()] * 5 + [weighed])
 
     def score(self):
         weight, number = self.rng.choice("uvw"), self.rng.choice([self.test(), self.rng.choice(self.numbers)])

@@ -87,7 +87,7 @@ def test_a_tracker_opens_only_with_its_own_spec(spoken):
         (FREE, lambda t: t.observe(open_day=False), "already settled"),
         ({"open_day": True}, lambda t: t.observe(door="left"), "needs `locked`"),
         ({"locked": [0, 0], "open_day": None}, lambda t: t.predict("door"), "`open_day`, which .* no value"),
-        (FREE, lambda t: t.observe(door="right"), "cannot be `right` .* no hidden state"),
+        (FREE, lambda t: t.observe(door="right"), "cannot be `right` .* probability 0"),
         (FREE, lambda t: t.observe(door="none"), "`when` is true"),
         (FREE | {"locked": [1, 0]}, lambda t: t.observe(door="left"), "that option is masked"),
         (FREE | {"locked": [1, 1]}, lambda t: t.observe(door="left"), "every option is masked"),

@@ -153,6 +153,20 @@ def test_data_that_no_state_explains_names_its_sequence_and_row(weather):
         weather.log_likelihood(days([0], [1, 1, 0]), {"right": 1, "change": 0})
 
 
+@pytest.mark.parametrize(
+    ("decision", "message"),
+    [
+        ("when on and not on ~ uniform()", "its `when` is false"),
+        ("~ uniform() mask when go and (on or not on)", "is masked"),
+        ("~ false mask when on", "no hidden state can explain it"),
+    ],
+)
+def test_a_cause_is_named_only_if_it_holds_in_every_state(decision, message):
+    model = dl.compile(f"state on: bool per row ~ uniform() decision go: bool {decision}")
+    with pytest.raises(dl.DataError, match=message):
+        model.tracker().observe(go=True)
+
+
 def test_a_state_comes_back_after_long_evidence_against_it(weather):
     """The first half leaves `wet` at odds of 4 ** -50,000, and the second brings it back to its prior."""
     table = {"day": np.ones(100_000, int), "hour": np.arange(100_000), "coat": np.arange(100_000) >= 50_000}
