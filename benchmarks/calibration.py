@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from rich.console import Console
+from rich.progress import track
 from scipy import stats
 
 import decisionlang as dl
@@ -113,7 +115,11 @@ class Calibration:
 def calibrate(case: Case, replications: int, seed: int = 0) -> Calibration:
     """Fits that did not converge count too: leaving them out would bias the ranks."""
     rng = np.random.default_rng(seed)
-    ranks, converged = zip(*(replicate(case, rng) for _ in range(replications)), strict=True)
+    console = Console(stderr=True)
+    steps = track(
+        range(replications), "fitting", console=console, transient=True, disable=not console.is_terminal
+    )
+    ranks, converged = zip(*(replicate(case, rng) for _ in steps), strict=True)
     positions = {
         name: (np.array([each[name] for each in ranks]) + rng.random(replications)) / (RANKED_DRAWS + 1)
         for name in ranks[0]

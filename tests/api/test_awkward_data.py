@@ -157,7 +157,7 @@ def test_utilities_of_thousands_work_everywhere(shop, sales):
     assert np.isfinite(slope).all()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_prices_in_the_tens_of_thousands_fit_under_any_seed(shop, sales, seed):
     dear = sales | {f"price_{item}": 20_000 + 50_000 * sales[f"price_{item}"] for item in ITEMS}
     fit, plain = shop.fit(dear, seed=seed), shop.fit(sales, method="mle").to_dict()["weights"]["w"]

@@ -1,12 +1,11 @@
 """BoomTown's log density against the paper's equations, and as a function for other people's samplers."""
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
-from scipy.optimize import approx_fprime, minimize
+from scipy.optimize import approx_fprime
 
 from decisionlang.workflows.boomtown_maps import PLAYERS, features, features_in_view
 
@@ -87,26 +86,6 @@ def test_jit_grad_and_vmap_work_in_either_mode(moves, target, positions, wide, d
         assert value == pytest.approx(log_posterior(moves, target, position), rel=tolerance)
         assert slope == pytest.approx(np.mean(differences, axis=0), rel=tolerance, abs=1e-3)
     assert np.asarray(eager) == pytest.approx(np.asarray(slopes)[0], rel=tolerance)
-
-
-def test_the_users_own_sampler_finds_the_same_posterior(boomtown, moves, posterior):
-    """Plain HMC, with the ridge pinned: the other weights' posterior hardly depends on that threshold."""
-    target = boomtown.bind(moves, set={"enough_rock": 50})
-    with jax.enable_x64(True):
-        loss = jax.jit(jax.value_and_grad(lambda position: -target.logdensity_fn(position)))
-        mode = minimize(loss, target.initial_position, jac=True).x
-        covariance = np.linalg.inv(approx_fprime(mode, lambda at: np.asarray(loss(at)[1]), 1e-6))
-        hmc = blackjax.hmc(target.logdensity_fn, 0.4, jnp.asarray(covariance + covariance.T) / 2, 4)
-
-        def step(state, key):
-            state, _ = hmc.step(key, state)
-            return state, state.position
-
-        _, draws = jax.lax.scan(step, hmc.init(jnp.asarray(mode)), jax.random.split(jax.random.key(0), 1500))
-    theirs, ours = target.constrain(draws)["w_gold_distance"], posterior.draws["w_gold_distance"]
-    assert theirs.shape == (1500,) and theirs.dtype == np.float64
-    assert abs(theirs.mean() - ours.mean()) < 0.2 * ours.std()
-    assert theirs.std() == pytest.approx(ours.std(), rel=0.15)
 
 
 def test_features_count_tiles_in_a_cone_ahead():

@@ -69,26 +69,24 @@ def test_where_is_an_extra_keep(command, coins):
     assert result.json["decisions"] == {"heads": pytest.approx(expected)}
 
 
-def test_weights_come_from_a_fit_its_json_or_plain_json(command, boomtown, moves):
-    result = command(f"{FIT} --method mle --json -o fit.nc")
-    Path("printed.json").write_text(result.out)
+def test_weights_come_from_a_fit_its_json_or_plain_json(command, coins, boomtown, moves):
+    Path("printed.json").write_text(command("fit coin.dec coins.csv --method mle --json -o fit.nc").out)
     Path("plain.json").write_text(json.dumps(dl.load_fit("fit.nc").weights))
     for name in ("fit.nc", "printed.json", "plain.json"):
-        assert command(f"{SCORE} --weights {name}").json["log_likelihood"] == pytest.approx(
-            result.json["log_likelihood"]
-        )
+        scores = command(f"score coin.dec coins.csv --json --weights {name}").json
+        assert scores["log_likelihood"] == pytest.approx(4 * np.log(4 / 6) + 2 * np.log(2 / 6))
     changed = command(f"{SCORE} --weights true.json --set w_rock=0.3").json["log_likelihood"]
     assert changed == pytest.approx(boomtown.log_likelihood(moves, PLAYERS["rock-agnostic"]))
 
 
-def test_set_pins_a_weight_and_init_starts_the_others(command):
-    free = command(f"{FIT} --method mle --json").json
-    pinned = command(f"{FIT} --method mle --json --set enough_rock=45").json
-    assert pinned["weights"]["enough_rock"]["estimate"] == 45 and pinned["warnings"] == []
-    assert pinned["log_likelihood"] == pytest.approx(free["log_likelihood"], abs=1e-5)
-    Path("far.json").write_text(json.dumps(TRUTH | {"enough_gold": 200, "enough_rock": 220}))
-    started = command(f"{FIT} --method mle --json --init far.json").json
-    assert started["weights"]["enough_gold"]["estimate"] > 150
+def test_set_pins_a_weight_and_init_picks_the_peak(command, coins):
+    Path("coin.dec").write_text("weight a, b ~ normal(0, 1)\ndecision heads: bool ~ logistic(a ** 2 + b)")
+    for sign in (1, -1):
+        Path("start.json").write_text(json.dumps({"a": 2 * sign}))
+        result = command("fit coin.dec coins.csv --method mle --json --set b=-1 --init start.json --starts 1")
+        a, b = result.json["weights"].values()
+        assert (b["estimate"], b["fixed"], result.err) == (-1, True, "")
+        assert a["estimate"] == pytest.approx(sign * np.sqrt(np.log(4 / 2) + 1), 1e-4)
 
 
 def test_simulate_repeats_with_its_seed_and_feeds_fit(command):
@@ -97,7 +95,7 @@ def test_simulate_repeats_with_its_seed_and_feeds_fit(command):
     )
     assert first.out == same.out != other.out and first.err == ""
     Path("moves.csv").write_text(first.out)
-    rock = command(f"{FIT} --method mle --json").json["weights"]["w_rock"]
+    rock = command(f"{FIT} --chains 2 --json").json["weights"]["w_rock"]
     assert abs(rock["estimate"] - TRUTH["w_rock"]) < 3 * rock["sd"]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import decisionlang as dl
 from decisionlang.cli.commands import cli
 from decisionlang.cli.main import main
 
@@ -53,10 +54,14 @@ def test_the_readme_shows_the_bundled_spec_and_the_test_command_of_ci():
     assert any(block.strip().endswith(last_step) for block in blocks("README.md", "sh"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/saved-fits.md"])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_python_examples_run(demo_folder, page):
-    assert blocks(page, "python")
-    exec("\n".join(blocks(page, "python")), {})
+    """A page that loads no model of its own speaks of `talk.dec`."""
+    shutil.copytree(ROOT / "specs", "specs")
+    given = {"model": dl.load("specs/talk.dec"), "weights": {"slip": 0.1, "restless": 0.1, "persuasion": 0.5}}
+    exec("\n".join(blocks(page, "python")), given)
 
 
 def test_command_examples_run(demo_folder):

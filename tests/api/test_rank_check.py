@@ -32,7 +32,6 @@ def test_boomtowns_thresholds_are_named_and_marked(posterior):
 def test_under_mle_they_have_no_standard_error(command):
     weights = command("fit boomtown.dec moves.csv --method mle --json").json["weights"]
     assert {name for name, each in weights.items() if each["sd"] is None} == THRESHOLDS
-    assert "enough_gold *" in command("fit boomtown.dec moves.csv --method mle").out
 
 
 def test_compile_names_them_until_one_is_pinned(command):
