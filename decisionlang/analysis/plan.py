@@ -37,10 +37,6 @@ class Probe:
         return frozenset().union(*(table.reads for table in self.log_tables), [self.via] if self.via else [])
 
     @property
-    def width(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def shape(self) -> tuple[int, int]:
         return len(nodes.outcomes_of(self.via)) if self.via else 1, sum(t.type.size for t in self.log_tables)
 

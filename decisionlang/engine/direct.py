@@ -71,7 +71,7 @@ class Direct:
             )
         if np.isinf(terms).any():
             raise faults.ruled_out(
-                self.dataset, self.decision, np.flatnonzero(np.isinf(terms)[self.units]), values, False
+                self.dataset, self.decision, np.flatnonzero(np.isinf(terms)[self.units]), values
             )
         return float(terms[:-1] @ self.repeats)
 

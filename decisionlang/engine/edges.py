@@ -30,7 +30,7 @@ class LogTable:
     def __init__(self, node: Node) -> None:
         self.staged, self.size = Staged([node]), node.type.size
         self._batches: list[tuple[list[Array], Array]] = []
-        self._count = 0
+        self._count, self.width = 0, 0
 
     def add(self, walker: Walker, frontier: Frontier, rows: Array) -> Array:
         """A provisional site for each entry. `rows` maps the walker's rows to the dataset's."""
@@ -47,15 +47,15 @@ class LogTable:
         rows = np.concatenate([batch[1] for batch in self._batches])
         self._batches = []
         sites, self._final, count = self.staged.distinct(inputs, rows)
-        self._offset, self._width = offset, rounded_up(count, 1 if count < 256 else 8)
-        return sites.take(np.minimum(np.arange(self._width), count - 1)), self._width
+        self._offset, self.width = offset, rounded_up(count, 1 if count < 256 else 8)
+        return sites.take(np.minimum(np.arange(self.width), count - 1)), self.width
 
     def places(self, entries: Array) -> Array:
         """Where provisional entries lie, once the constants and all tables are flattened and joined."""
         if not self.is_used:
             return SURE - entries
         site, outcome = np.divmod(np.maximum(entries, 0), self.size)
-        return np.where(entries < 0, SURE - entries, self._offset + outcome * self._width + self._final[site])
+        return np.where(entries < 0, SURE - entries, self._offset + outcome * self.width + self._final[site])
 
     @property
     def is_used(self) -> bool:
@@ -148,21 +148,16 @@ class Surveyor:
             frontier = self.walker.carry_over(frontier, self.closing_from)
         return origins, frontier, entries
 
-    def ask(
-        self, probe: Probe, frontier: Frontier, codes: Array, sources: Array, lanes: Array | int = 0
-    ) -> Edges:
+    def ask(self, probe: Probe, frontier: Frontier, codes: Array, sources: Array) -> Edges:
         """Edges from each combination to the places of a probe's answer."""
-        splits, width = probe.shape
-        base = (lanes * splits + (frontier.values[probe.via] if probe.via else 0)) * width + np.zeros(
-            len(frontier), int
-        )
+        base = frontier.values[probe.via] * probe.shape[1] if probe.via else np.zeros(len(frontier), int)
         batches = []
         for node in probe.log_tables:
             table = self.tables[probe, node]
             allowed, sites = np.ones((1, table.size), bool), np.zeros(len(frontier), int)
             if not reads_weights(node):
                 (values,), _, sites = self.walker.at_sites([node], frontier)
-                allowed = -np.inf != values.reshape(table.size, -1).T
+                allowed = ~np.isneginf(values.reshape(table.size, -1).T)
             which, outcomes = spread_out(allowed, sites, self.plan.factors[-1])
             entries = table.add(self.walker, frontier, self.examples)[which] * table.size + outcomes
             batches.append(Edges(codes[which], sources[which], base[which] + outcomes, {table: entries}))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from decisionlang.engine.hops import Hop
+from decisionlang.engine.hops import Hop, Readout
 from decisionlang.engine.semirings import LEAST_BELIEF, LEAST_LOG_STEP, LOGARITHMIC, SCALED, Logarithmic
 from decisionlang.engine.trellis import Layout
 from decisionlang.ops.types import Array
@@ -33,7 +33,10 @@ class Pass:
         self.ring, self.layout = ring, layout
         self.operators = [ring.operator(hop, each) for hop, each in zip(layout.legs, legs, strict=True)]
         self.probes = [
-            [(hop, ring.operator(hop, each)) for hop, each in zip(hops, weights, strict=True)]
+            [
+                (hop, each if isinstance(hop, Readout) else ring.operator(hop, each))
+                for hop, each in zip(hops, weights, strict=True)
+            ]
             for hops, weights in zip(layout.probes, probes or [[] for _ in legs], strict=True)
         ]
         codes = [hop.codes for hop in layout.legs]
@@ -61,7 +64,9 @@ class Pass:
 
     def _answers(self, cuts: list[Array], tick: _Tick) -> list[Array]:
         return [
-            self.ring.log(self.ring.advance(belief, hop, _for_lanes(operator, codes), codes))
+            _read_out(belief, hop, operator, codes)
+            if isinstance(hop, Readout)
+            else self.ring.log(self.ring.advance(belief, hop, _for_lanes(operator, codes), codes))
             for belief, probes, all_codes in zip(cuts, self.probes, tick.probe_codes, strict=True)
             for (hop, operator), codes in zip(probes, all_codes, strict=True)
         ]
@@ -124,7 +129,20 @@ def _for_lanes(operator: Array, codes: Array) -> Array:
     return operator if len(operator) == 1 else operator.at[codes].get(mode="promise_in_bounds")
 
 
-def log_weights(hop: Hop, flat: Array) -> Array:
+def _read_out(log_belief: Array, readout: Readout, flat: Array, codes: Array) -> Array:
+    parts = []
+    for entries, (count, distance) in zip(readout.entries, readout.shapes, strict=True):
+        places = entries[codes] + distance * jnp.arange(count, dtype=entries.dtype)[:, None]
+        flows = LOGARITHMIC.times(log_belief, flat.at[places].get(mode="promise_in_bounds"))
+        parts.append(
+            LOGARITHMIC.collect(flows, jnp.broadcast_to(readout.groups[codes], flows.shape), readout.size)
+        )
+    return jnp.concatenate(parts).T.reshape(1, -1)
+
+
+def log_weights(hop: Hop | Readout, flat: Array) -> Array:
+    if isinstance(hop, Readout):
+        return flat
     entries = (flat.at[each].get(mode="promise_in_bounds") for each in hop.entries)
     return functools.reduce(LOGARITHMIC.times, entries)
 

@@ -42,6 +42,21 @@ class Hop:
     """`into` or `out of` the last combination: those edges follow the others, one for each other end."""
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Readout:
+    """A probe where rows have numberings of their own. Listing its edges would cost too much memory."""
+
+    codes: Array
+    groups: Array
+    """[ticks, combinations]: the lane and split that each adds to."""
+    entries: list[Array]
+    """For each table, the place of each combination's first entry."""
+    shapes: tuple[tuple[int, int], ...] = field(metadata=STATIC)
+    """Each table's number of entries, and the distance between them."""
+    size: int = field(metadata=STATIC)
+
+
 class _Form(NamedTuple):
     name: str
     hub: str | None

@@ -6,17 +6,18 @@ that begins.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from decisionlang import limits
-from decisionlang.analysis.plan import too_many_states
+from decisionlang.analysis.plan import Leg, Probe, too_many_states
 from decisionlang.data.lanes import lay_out, rounded_up
 from decisionlang.data.merging import merge
 from decisionlang.engine.edges import Edges, Surveyor
 from decisionlang.engine.frontier import Frontier
-from decisionlang.engine.trellis import Survey, Surveyed
+from decisionlang.engine.trellis import Survey, Surveyed, SurveyedReadout
 from decisionlang.ops.types import Array
 
 
@@ -25,7 +26,8 @@ class _Walk:
 
     def __init__(self, surveyor: Surveyor) -> None:
         self.surveyor, self.plan = surveyor, surveyor.plan
-        self.found: dict[object, list[Edges]] = {part: [] for part in (*self.plan.legs, *self.plan.probes)}
+        self.found: dict[Leg, list[Edges]] = {leg: [] for leg in self.plan.legs}
+        self.asked: dict[Probe, list[list[Array]]] = {probe: [] for probe in self.plan.probes}
         self.sizes, self.reachable = [1] * len(self.plan.legs), 0
 
     def tick(self, tick: int, rows: Array, used: Array, entering: Frontier) -> Frontier:
@@ -47,9 +49,10 @@ class _Walk:
             if self.reachable > limits.JOINT_STATES:
                 raise too_many_states((leg.factors or self.plan.factors)[-1])
             for probe in leg.probes:
-                self.found[probe].append(
-                    surveyor.ask(probe, frontier, np.full(len(lanes), tick), sources, lanes)
-                )
+                groups = lanes * probe.shape[0] + (frontier.values[probe.via] if probe.via else 0)
+                tables = [surveyor.tables[probe, node] for node in probe.log_tables]
+                sites = [table.add(surveyor.walker, frontier, surveyor.examples) for table in tables]
+                self.asked[probe].append([groups, *sites])
         return replace(frontier, rows=lanes)
 
 
@@ -62,16 +65,21 @@ def row_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey:
     ticks, width = lanes.rows.shape
     sizes = [rounded_up(size) for size in (*walk.sizes[:-1], max(walk.sizes[-1], len(first) + 1))]
 
-    def joined(part: object, before: int, after: int) -> Surveyed:
-        return Surveyed(Edges.join(walk.found.pop(part)), np.arange(ticks)[:, None], before, after)
+    def readout(probe: Probe, size: int) -> SurveyedReadout:
+        groups, *sites = (_by_place(each, size) for each in zip(*walk.asked.pop(probe), strict=True))
+        tables = [surveyor.tables[probe, node] for node in probe.log_tables]
+        return SurveyedReadout(groups, list(zip(tables, sites, strict=True)), width * probe.shape[0])
 
-    legs = [joined(leg, sizes[at - 1], sizes[at]) for at, leg in enumerate(plan.legs)]
-    probes = [
-        [joined(each, sizes[at], width * each.width) for each in leg.probes]
+    codes = np.arange(ticks)[:, None]
+    legs = [
+        Surveyed(Edges.join(walk.found.pop(leg)), codes, sizes[at - 1], sizes[at])
         for at, leg in enumerate(plan.legs)
     ]
-    owners = np.array(
-        [[np.pad(each.rows, (1, sizes[-1] - len(each) - 1))] for each in entering[1:]], np.int32
-    )
+    probes = [[readout(each, sizes[at]) for each in leg.probes] for at, leg in enumerate(plan.legs)]
+    owners = _by_place([each.rows for each in entering[1:]], sizes[-1])[:, None]
     fresh = np.tile(np.arange(sizes[-1]) == 0, (ticks, 1, 1))
     return Survey(lanes, legs, probes, fresh, owners, entering, np.arange(len(first)) + 1, walk.reachable)
+
+
+def _by_place(ticks: Sequence[Array], size: int) -> Array:
+    return np.array([np.pad(each, (1, size - len(each) - 1)) for each in ticks], np.int32)

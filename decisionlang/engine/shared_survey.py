@@ -5,6 +5,7 @@ Rows with the same inputs then share their transitions, however many rows there 
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -125,7 +126,7 @@ def shared_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey | None
             examples, codes = surveyor.codes(probe)
             frontier, code, number = following.pairs(np.arange(len(examples)), examples)
             edges = surveyor.ask(probe, frontier, code, ranks[at + 1][number])
-            asked.append(Surveyed(edges, codes[kinds], size, probe.width))
+            asked.append(Surveyed(edges, codes[kinds], size, math.prod(probe.shape)))
         probes.append(asked)
     entering = cuts[0].frontier(np.zeros(len(cuts[0]), int), np.argsort(ranks[0][:-1]))
     fresh = surveyor.opens[lanes.rows][..., None]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from decisionlang.data.lanes import Lanes
-from decisionlang.engine.edges import CONSTANTS, Edges, Surveyor
+from decisionlang.engine.edges import CONSTANTS, Edges, LogTable, Surveyor
 from decisionlang.engine.frontier import Frontier
-from decisionlang.engine.hops import STATIC, Hop, arrange_hop
+from decisionlang.engine.hops import STATIC, Hop, Readout, arrange_hop
 from decisionlang.engine.staging import Sites, Staged
 from decisionlang.ops.types import Array
 
@@ -20,8 +20,8 @@ from decisionlang.ops.types import Array
 @dataclass(frozen=True)
 class Layout:
     legs: list[Hop]
-    probes: list[list[Hop]]
-    """Those asked after each leg."""
+    probes: list[list[Any]]
+    """The `Hop` or `Readout` of each probe that is asked after each leg."""
     fresh: Array
     """[ticks, lanes, 1], or [ticks, 1, combinations]: where a sequence begins, with weight 1."""
     owners: Array | None
@@ -52,11 +52,25 @@ class Surveyed(NamedTuple):
     before: int
     after: int
 
+    def arranged(self, is_shared: bool) -> Hop:
+        return arrange_hop(*self, is_shared)
+
+
+class SurveyedReadout(NamedTuple):
+    groups: Array
+    sites: list[tuple[LogTable, Array]]
+    size: int
+
+    def arranged(self, is_shared: bool) -> Readout:
+        entries = [table.places(each * table.size).astype(np.int32) for table, each in self.sites]
+        shapes = tuple((table.size, table.width) for table, _ in self.sites)
+        return Readout(np.arange(len(self.groups))[:, None], self.groups, entries, shapes, self.size)
+
 
 class Survey(NamedTuple):
     lanes: Lanes
     legs: list[Surveyed]
-    probes: list[list[Surveyed]]
+    probes: list[list[Surveyed]] | list[list[SurveyedReadout]]
     fresh: Array
     owners: Array | None
     entering: list[Frontier]
@@ -84,9 +98,8 @@ class Trellis:
             for leg in survey.legs
         )
         self.cost_per_row = float(steps / (self.lanes.rows.size if self.is_shared else len(counted)))
-        legs, *probes = (
-            [arrange_hop(*part, self.is_shared) for part in parts] for parts in (survey.legs, *survey.probes)
-        )
+        legs = [leg.arranged(self.is_shared) for leg in survey.legs]
+        probes = [[probe.arranged(self.is_shared) for probe in asked] for asked in survey.probes]
         used, last_tick = self.lanes.used, np.int32(self.place(len(counted) - 1)[0])
         counted = counted[self.lanes.rows] & used
         self.layout = Layout(

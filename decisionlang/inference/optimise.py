@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decisionlang.engine.programs import cores
+from decisionlang.inference import kinks
 from decisionlang.inference.crew import Crew
 from decisionlang.inference.density import Density, Point
 from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales, reach
@@ -16,7 +17,7 @@ _STALL_TOLERANCE = 1e-4  # The same, where rounding stops every further step.
 _ROUNDS = 30
 
 _PEAK = "no step can raise the log density any further"
-_STALLED = "the log density still slopes, but no step raises it; it may have a kink or a jump here"
+_STALLED = "the log density still slopes, but no step raises it; it may have a jump here"
 _RISING = "the log density was still rising at the limit on iterations"
 
 
@@ -103,20 +104,23 @@ def _ascend(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, 
         if promise < TOLERANCE or stalled:
             higher = escape(evaluate, point, matrix, _noise(point) + TOLERANCE)
             if higher is None:
+                if promise >= _STALL_TOLERANCE:
+                    point, is_peak = kinks.settle(evaluate, point, _bounded(shape.root(1e-6), point))
+                    return point, iterations, _PEAK if is_peak else _STALLED, matrix
                 last = evaluate(point.position + _within_reach(step, point))
-                best = last if last.value > point.value else point
-                return best, iterations, _PEAK if promise < _STALL_TOLERANCE else _STALLED, matrix
+                return last if last.value > point.value else point, iterations, _PEAK, matrix
             point, stalled = higher, False
             continue
         before = point
         if attempt:
             point = _line_search(evaluate, point, step)
         # Far from a peak the correlations mislead, so the first round trusts only the stiff directions.
-        root = shape.root(1e-6 if attempt else 0.1)
-        root /= np.maximum(1.0, np.abs(root / reach(point.position)[:, None]).max(axis=0))
+        root = _bounded(shape.root(1e-6 if attempt else 0.1), point)
         point, taken = _lbfgs(evaluate, point, root, 40 + 3 * len(root))
         iterations += taken + 1
-        stalled = point.value - before.value < _noise(point)
+        gain = point.value - before.value
+        # On a kink, round after round gains a crumb of what the Newton step promises.
+        stalled = gain < _noise(point) or (promise > _STALL_TOLERANCE and gain < min(promise / 100, 1e-2))
     return point, iterations, _RISING, matrix
 
 
@@ -140,6 +144,10 @@ def _newton_step(shape: Shape, point: Point) -> tuple[np.ndarray, float]:
     root = shape.root(1e-9)
     whitened = point.gradient @ root
     return root @ whitened, float(whitened @ whitened)
+
+
+def _bounded(root: np.ndarray, point: Point) -> np.ndarray:
+    return root / np.maximum(1.0, np.abs(root / reach(point.position)[:, None]).max(axis=0))
 
 
 def _within_reach(step: np.ndarray, point: Point) -> np.ndarray:

@@ -125,3 +125,13 @@ def test_nothing_left_to_fit():
     density = Density(lambda x, value: value + jnp.sum(x), np.array(-2.0), 0)
     assert_all_reach(maximise(density, np.zeros((1, 0))), -2)
     assert curvature(density, np.zeros(0)).shape == (0, 0)
+
+
+def test_a_peak_on_a_kink_is_converged():
+    def density(position, _):
+        x, y, z = position
+        return -3 * jnp.abs(x - y) - 2 * jnp.maximum(z - 1, 0) - ((x - 1) ** 2 + y**2 + (z - 2) ** 2) / 2
+
+    best = maximise(Density(density, (), 3), np.array([[3.0, -2.0, -1.0]]))[0]
+    assert best.converged
+    np.testing.assert_allclose(best.position, [0.5, 0.5, 1.0], atol=0.03)
