@@ -38,7 +38,7 @@ def arrange(
     order_span: Span | None,
     ties_matter: np.ndarray | None = None,
 ) -> Arrangement:
-    """Without `order_columns`, time is the order of the rows. `ties_matter` marks the rows that may not tie."""
+    """Without `order_columns`, time is the rows' order. `ties_matter` marks the rows that may not tie."""
     codes = [keys(table, column, group_span)[0] for column in group_columns]
     clocks = [read_times(table, column, order_span) for column in order_columns or ()]
     rows = _sorted_rows(codes + [clock.values for clock in clocks])

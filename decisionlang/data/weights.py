@@ -138,7 +138,8 @@ def complete(story: Story, base: Values, changes: Values, needed: Collection[Nod
         old, new = base[weight.variable], changes[weight.variable]
         table = _shares(weight, old, new) if weight.is_simplex else np.where(np.isnan(new), old, new)
         values[weight.variable] = table = np.where(weight.excepted[..., None], 0.0, table)
-        if weight.variable in needed and (absent := np.isnan(table).any(axis=-1)).any():
+        absent = np.asarray(np.isnan(table).any(axis=-1))
+        if weight.variable in needed and absent.any():
             missing += [weight.name] if absent[~weight.excepted].all() else _names(weight, absent)
     if missing:
         hint = f"give a fit or JSON with `--weights`, or one value with `--set {missing[0]}=…`"
