@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionlang import limits
-from decisionlang.analysis.plan import Plan, is_certain, too_many_states
+from decisionlang.analysis.plan import Plan, is_certain, too_many_states, too_many_transitions
 from decisionlang.data.contradictions import is_given
 from decisionlang.data.merging import merge
 from decisionlang.graph import nodes
@@ -21,6 +21,8 @@ from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
 from decisionlang.graph.nodes import TRUE, Node, Role, Variable
 from decisionlang.graph.story import Carry, Factor
 from decisionlang.ops.types import NO_OPTION, Array
+
+_MOST_WAYS = limits.TRANSITIONS // 4
 
 SURE, UNDEFINED = -1, -2
 """In place of an outcome: a step of probability 1, and one whose `when` has no value."""
@@ -223,7 +225,7 @@ class Walker:
             seen = np.empty(len(allowed))
             seen[sites] = cell[0, active]
             allowed &= ~(seen[:, None] >= 0) | (seen[:, None] == np.arange(allowed.shape[1]))
-            which, options = spread_out(allowed, sites, factor)
+            which, options = spread_out(allowed, sites, factor, frontier.rows[active])
             parents = active[which]
         outcomes = np.concatenate([options, np.full(len(sure), SURE)])
         drawn = {
@@ -239,7 +241,7 @@ class Walker:
         ways = np.where(np.isnan(cell[0, active]), 2.0 ** len(read), 1)
         if ways.max(initial=0) > limits.JOINT_STATES:
             raise too_many_states(factor)
-        which, pattern = _repeated(ways.astype(np.int64), factor)
+        which, pattern = _repeated(ways.astype(np.int64), frontier.rows[active], factor)
         parents = active[which]
         drawn = {
             each: np.where(cell[at, parents] >= 0, cell[at, parents], (pattern >> min(bit, 62)) & 1)
@@ -252,16 +254,19 @@ def _unset(carry: Carry) -> float:
     return NO_OPTION if carry.variable.role is Role.STATE else 0
 
 
-def _repeated(counts: Array, factor: Factor) -> tuple[Array, Array]:
+def _repeated(counts: Array, rows: Array | None, factor: Factor) -> tuple[Array, Array]:
     """Each position as often as its count, and how many times it has come before."""
-    if counts.sum() > limits.TRANSITIONS // 4:
-        raise too_many_states(factor)
+    if counts.sum() > _MOST_WAYS:
+        one_row_suffices = rows is not None and np.bincount(rows, counts).max() > _MOST_WAYS
+        raise too_many_states(factor) if one_row_suffices else too_many_transitions(factor)
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) - (np.cumsum(counts) - counts)[which]
 
 
-def spread_out(allowed: Array, sites: Array, factor: Factor) -> tuple[Array, Array]:
+def spread_out(
+    allowed: Array, sites: Array, factor: Factor, rows: Array | None = None
+) -> tuple[Array, Array]:
     """Each entry paired with each option that its site allows."""
     counts = allowed.sum(axis=1)
-    which, nth = _repeated(counts[sites], factor)
+    which, nth = _repeated(counts[sites], rows, factor)
     return which, np.nonzero(allowed)[1][(np.cumsum(counts) - counts)[sites[which]] + nth]

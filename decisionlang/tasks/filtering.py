@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.answers import Answering, unset_weights
-from decisionlang.errors import Diagnostic, UsageError
+from decisionlang.errors import Diagnostic, SpecError, UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.tasks.inputs import tell
@@ -22,11 +22,23 @@ from decisionlang.tasks.scoring import ROWS_AT_ONCE
 
 
 def as_series(name: str, column: Any) -> pl.Series:
-    """Numbers, or (labels, each row's position among them or -1). What is undefined becomes null."""
+    """From numbers, or (labels, each row's position among them or -1). What is undefined becomes null."""
+    if isinstance(column, pl.Series):
+        return column
     if not isinstance(column, tuple):
         return pl.Series(name, column, nan_to_null=True)
     labels, positions = column
     return pl.Series(name, [*labels, None]).gather(np.where(positions < 0, len(labels), positions))
+
+
+def side_by_side(*parts: Mapping[str, Any]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for part in parts:
+        if clash := next((name for name in part if name in columns), None):
+            hint = f"rename the report or `let` called `{clash}`"
+            raise SpecError.of(f"two columns of the output would be called `{clash}`", hint=hint)
+        columns |= part
+    return columns
 
 
 def filter_rows(
@@ -48,13 +60,10 @@ def filter_rows(
     tell([Diagnostic(f"{problem}, so it is left empty", severity="warning") for problem in unset])
     frames = []
     for part in dataset.parts(ROWS_AT_ONCE):
-        columns: dict[str, Any] = {}
-        for answer in Answering(graph, part, asked).run(draws)[1]:
-            columns |= answer.columns()
-        if path:
-            columns |= _path_columns(part, point)
-        keys = [part.table.frame[key] for key in dict.fromkeys(part.keys) if key not in columns]
-        frames.append(pl.DataFrame([*keys, *(as_series(name, column) for name, column in columns.items())]))
+        keys = {key: part.table.frame[key] for key in part.keys}
+        answers = [answer.columns() for answer in Answering(graph, part, asked).run(draws)[1]]
+        columns = side_by_side(keys, *answers, _path_columns(part, point) if path else {})
+        frames.append(pl.DataFrame([as_series(name, column) for name, column in columns.items()]))
     return pl.concat(frames)[np.argsort(dataset.order)]
 
 

@@ -24,7 +24,7 @@ from decisionlang.engine.tracker import Tracker
 from decisionlang.errors import DataError, DecisionError, Diagnostic
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import TRUE
-from decisionlang.tasks.filtering import as_series
+from decisionlang.tasks.filtering import as_series, side_by_side
 from decisionlang.tasks.inputs import tell
 
 _NAME = "standard input"
@@ -59,13 +59,10 @@ def filter_lines(
         )
         table = replace(table, name=_NAME, lines=np.array([number]), unit="line")
         with _placed(table):
-            tracker, answer = stream.observe(table)
-            for each in asked:
-                answer |= {
-                    name: as_series(name, column)[0]
-                    for name, column in tracker.answer(each).columns().items()
-                }
-        yield answer
+            tracker, labels = stream.observe(table)
+            answers = [tracker.answer(each).columns() for each in asked]
+        cells = ({name: as_series(name, column)[0] for name, column in each.items()} for each in answers)
+        yield side_by_side(labels, *cells)
 
 
 @contextmanager

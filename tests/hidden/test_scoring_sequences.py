@@ -68,6 +68,14 @@ def test_show_gives_the_mean_of_a_number_that_reads_a_state():
     np.testing.assert_allclose(found["degrees"], 10 - 12 * BEFORE)
 
 
+def test_a_report_may_not_take_the_name_of_another_column():
+    model = dl.compile("feature x report go_predicted = 2 * x decision go: bool ~ uniform()")
+    with pytest.raises(dl.SpecError, match="would be called `go_predicted`"):
+        model.filter({"x": [1], "go": [1]})
+    with pytest.raises(dl.SpecError, match="would be called `go_predicted`"):
+        list(model.filter_lines(['{"x": 1, "go": 1}']))
+
+
 def test_a_report_names_the_weight_that_it_lacks(caplog):
     model = dl.compile("weight w ~ normal(0, 1) feature x report r = w * x decision go: bool ~ uniform()")
     assert model.filter({"x": [1], "go": [1]})["r"].to_list() == [None]
