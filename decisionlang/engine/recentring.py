@@ -23,7 +23,7 @@ from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
 
 _MOST_WEIGHTS = 4
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 40
 
 
 class Recentring:
@@ -130,8 +130,11 @@ def _ridged(likelihood: Likelihood, coordinates: Coordinates) -> list[Weight]:
 
 @np.errstate(all="ignore")
 def _quadratic(part: Logit) -> tuple[Array, Array]:
-    """The curvature and the peak of the log likelihood in the coefficients; flat if it has no peak."""
-    peak = np.zeros(len(part.coefficients))
+    """The curvature and the peak of the log likelihood in the coefficients.
+
+    Separated choices have no peak. Where the likelihood levels off is then the place to measure.
+    """
+    peak, was_close = np.zeros(len(part.coefficients)), False
     for _ in range(_NEWTON_STEPS):
         gradient, curvature = part.derivatives(peak)
         if not np.isfinite(curvature).all():
@@ -139,6 +142,7 @@ def _quadratic(part: Logit) -> tuple[Array, Array]:
         scale = np.sqrt(np.maximum(np.diag(curvature), np.finfo(float).tiny))
         step = np.linalg.lstsq(curvature / scale / scale[:, None], gradient / scale, rcond=1e-10)[0] / scale
         peak = peak + step
-        if gradient @ step < 1e-6:
+        if was_close:
             return curvature, peak
+        was_close = gradient @ step < 1
     return np.zeros((len(peak), len(peak))), np.zeros(len(peak))
