@@ -124,10 +124,10 @@ class Model:
 
     def log_likelihood(self, data: Any, weights: Any = None, *, set: Changes = None, **reading: Any) -> float:
         from decisionlang.engine.likelihood import Likelihood
-        from decisionlang.tasks.scoring import ROWS_AT_ONCE
+        from decisionlang.tasks.scoring import rows_at_once
 
         values = self._weights(weights, set, needs="likelihood")
-        parts = self._read(data, **reading).parts(ROWS_AT_ONCE)
+        parts = self._read(data, **reading).parts(rows_at_once(self._story))
         return sum(Likelihood(self._graph, part).checked_total(values) for part in parts)
 
     @overload

@@ -9,6 +9,7 @@ from decisionlang.graph.evaluator import descend
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.story import Story, Weight
+from decisionlang.graph.zeros import reads_weights
 from decisionlang.ops.operators import ELEMENTWISE
 from decisionlang.ops.types import Kind
 
@@ -66,6 +67,16 @@ def without_gradient(graph: FactorGraph) -> list[Weight]:
 
 def _has_no_slope(node: Node) -> bool:
     return node.type.kind is not Kind.NUMBER or (node.op in ELEMENTWISE and ELEMENTWISE[node.op].flat)
+
+
+def has_hard_edges(story: Story) -> bool:
+    """Whether the weights settle what is possible at all, through a `when`, a mask or a plain value."""
+    return any(
+        reads_weights(part)
+        for factor in story.factors
+        for part in (factor.domain.open, factor.law.certain)
+        if part
+    )
 
 
 def hard_comparison(weight: Weight) -> Diagnostic:

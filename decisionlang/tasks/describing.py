@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from decisionlang.analysis import lints
 from decisionlang.analysis.outline import outline
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.story import Story
@@ -43,7 +44,10 @@ def describe(graph: FactorGraph, dataset: Dataset | None, pins: Any = None) -> d
 
 
 def checked(graph: FactorGraph, dataset: Dataset, pins: Any = None) -> tuple[Likelihood, Coordinates, Array]:
-    """The likelihood, and a position at which it is finite; raises for data that it cannot explain."""
+    """The likelihood, and a position at which it is finite if one is found.
+
+    Raises for data that no weights can explain.
+    """
     from decisionlang.engine.coordinates import Coordinates
     from decisionlang.engine.likelihood import Likelihood
     from decisionlang.errors import DataError
@@ -61,6 +65,8 @@ def checked(graph: FactorGraph, dataset: Dataset, pins: Any = None) -> tuple[Lik
             errors.append(error)
         else:
             return likelihood, coordinates, position
+    if lints.has_hard_edges(graph.story):
+        return likelihood, coordinates, centre
     raise errors[-1]
 
 

@@ -18,7 +18,7 @@ from decisionlang.errors import Diagnostic, SpecError, UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.tasks.inputs import tell
-from decisionlang.tasks.scoring import ROWS_AT_ONCE
+from decisionlang.tasks.scoring import rows_at_once
 
 
 def as_series(name: str, column: Any) -> pl.Series:
@@ -59,7 +59,7 @@ def filter_rows(
     unset = filter(None, (unset_weights(question, draws) for question in asked))
     tell([Diagnostic(f"{problem}, so it is left empty", severity="warning") for problem in unset])
     frames = []
-    for part in dataset.parts(ROWS_AT_ONCE):
+    for part in dataset.parts(rows_at_once(story)):
         keys = {key: part.table.frame[key] for key in part.keys}
         answers = [answer.columns() for answer in Answering(graph, part, asked).run(draws)[1]]
         columns = side_by_side(keys, *answers, _path_columns(part, point) if path else {})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,7 +104,15 @@ class _Fitting:
         try:
             return search(others)
         except NoFiniteStart:
-            likelihood.checked_total(self._weights(others[0]))
+            try:
+                likelihood.checked_total(self._weights(others[0]))
+            except DataError as error:
+                if not lints.has_hard_edges(self.story):
+                    raise
+                hint = (
+                    "that is so at each start that was tried; give one that explains the data with `--init`"
+                )
+                raise DataError(*(replace(each, hint=hint) for each in error.diagnostics)) from None
             hint = "rescale very large features, or give a start with `--init`"
             raise DataError.of("the likelihood has no finite gradient at any start", hint=hint) from None
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from decisionlang.analysis import questions
+from decisionlang.analysis.plan import combinations
 from decisionlang.analysis.questions import Question
 from decisionlang.data import cells
 from decisionlang.data.dataset import Dataset
@@ -20,6 +21,13 @@ from decisionlang.graph.story import Story
 from decisionlang.ops.types import Array, Kind
 
 ROWS_AT_ONCE = 500_000
+_MANY_STATES, _ROWS_WITH_MANY_STATES = 10_000, 8_000
+
+
+def rows_at_once(story: Story) -> int:
+    """With many states each row has transitions of its own, which take far more memory than its cells."""
+    is_vast = combinations([state.variables[0] for state in story.states]) > _MANY_STATES
+    return _ROWS_WITH_MANY_STATES if is_vast else ROWS_AT_ONCE
 
 
 @dataclass
@@ -86,7 +94,7 @@ def score(
     asked += _truth_questions(story, truth, via)
     total, tallies = 0.0, {question: _Tally() for question in asked}
     answering = None
-    for part in dataset.slices(ROWS_AT_ONCE):
+    for part in dataset.slices(rows_at_once(story)):
         answering = Answering(graph, part, asked, answering)
         log_likelihood, answers = answering.run(point)
         total += log_likelihood

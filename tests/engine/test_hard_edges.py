@@ -1,0 +1,20 @@
+"""Data that only some weights allow."""
+
+import numpy as np
+import pytest
+from scipy.special import log_expit
+
+import decisionlang as dl
+
+SPEC = "feature x weight w ~ normal(0, 1) decision act: bool when x > w ~ logistic(x - w)"
+DATA = {"x": [10.0, 30.0, 22.0], "act": ["none", "true", "false"]}
+
+
+def test_it_binds_although_the_first_start_is_impossible():
+    expected = log_expit(np.array([10.0, -2.0])).sum()
+    assert dl.compile(SPEC).bind(DATA).log_likelihood({"w": 20}) == pytest.approx(expected)
+
+
+def test_a_fit_asks_for_a_start():
+    with pytest.raises(dl.DataError, match="--init"):
+        dl.compile(SPEC).fit(DATA, method="map")
