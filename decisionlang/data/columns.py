@@ -22,6 +22,8 @@ class Wanted:
     spellings: tuple[str, ...]
     span: Span | None = None
     optional: bool = False
+    advice: str | None = None
+    """The hint if the column is missing and no other looks like it."""
     shared: bool = False
     """Whether it may well be a column that is read for something else too."""
 
@@ -104,10 +106,10 @@ def _missing(table: Table, wants: list[Wanted], header: list[str], spare: list[s
     if guesses:
         hint = f"did you mean {', '.join(guesses)}?"
         hint += "" if wants[0].shared else ' `from "..."` names a column in the spec'
-    elif spare:
-        hint = f"the columns that the spec does not read are {listed(map(str.strip, spare), most=30)}"
+    elif wants[0].advice or not spare:
+        hint = wants[0].advice
     else:
-        hint = None
+        hint = f"the columns that the spec does not read are {listed(map(str.strip, spare), most=30)}"
     message = f"{table.name} has no column {listed(by_name, last='or', most=100)}"
     return Diagnostic(message, wants[0].span, hint)
 

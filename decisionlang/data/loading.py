@@ -91,6 +91,10 @@ def _wanted(
         wanted[column.variable] = [
             want and replace(want, shared=True) for want in schema.feature_columns(column)
         ]
+    for column in raw:
+        name = column.variable.name
+        advice = f'a bare name here is a column; for text, write `"{name}"`'
+        wanted[column.variable] = [Wanted(name, (name,), column.variable.span, advice=advice)]
     for decision in story.decisions:
         wanted[decision.cell] = [
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)

@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+import decisionlang as dl
 from decisionlang.data.columns import Wanted, find_columns, spellings
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, Source, Span
@@ -58,3 +59,9 @@ def test_one_error_lists_every_missing_column_by_declaration():
     assert "`tim_train` for `time_train`" in time.hint
     assert price.message == "the table has no column `price`"
     assert "`cost`" in price.hint
+
+
+def test_unquoted_text_in_a_condition_gets_a_hint():
+    model = dl.compile("decision act: bool ~ uniform()")
+    with pytest.raises(DataError, match='write `"pilot"`'):
+        model.score({"act": [1], "study": ["pilot"]}, where="study == pilot")
