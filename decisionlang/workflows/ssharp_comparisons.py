@@ -88,9 +88,13 @@ def liars_table(
     return pl.DataFrame(
         {"players": players, "believing talk": 100 * float(accuracy_by_game(trusting[players]).mean())}
         | contrast({"honesty state": predicted, "ignoring talk": no_talk})
-        | {"judged honest": float(predicted.group_by(GAME).last()["honest[true]"].to_numpy().mean())}
+        | {"judged honest": _final_belief_in_honesty(predicted)}
         for players, predicted in wary.items()
     )
+
+
+def _final_belief_in_honesty(predicted: pl.DataFrame) -> float:
+    return round(float(predicted.group_by(GAME).last()["honest[true]"].to_numpy().mean()), 3)
 
 
 def strategies_table(ours: pl.DataFrame, fixed: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
