@@ -14,6 +14,7 @@ import polars as pl
 
 import decisionlang as dl
 from decisionlang.bundled import SPECS
+from decisionlang.results.fit import GroupedFit
 from decisionlang.workflows import ssharp_comparisons as comparisons
 from decisionlang.workflows.ssharp_games import GAME, WEIGHTS, promised, with_lies, without_talk
 
@@ -178,7 +179,10 @@ def main() -> None:
         parser.error("DECISIONLANG_DATA must name the folder that holds ssharp.csv and df2011.csv")
     if arguments.fit is None and arguments.section != "people":
         parser.error(f"the bundled weights have seen every game: give a fit to seeds 1 to {LAST_FITTED_SEED}")
-    weights = dl.load_fit(arguments.fit).weights if arguments.fit else json.loads(WEIGHTS.read_text())
+    fit = dl.load_fit(arguments.fit) if arguments.fit else None
+    if isinstance(fit, GroupedFit):
+        parser.error("give one fit, made without `--by`")
+    weights = fit.weights if fit else json.loads(WEIGHTS.read_text())
     for title, table in sections[arguments.section](Path(folder), weights):
         print(f"### {title}\n\n{_markdown(table)}\n", flush=True)
 
