@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -88,13 +88,9 @@ def _wanted(
         for feature in story.features
     }
     for column in raw:
-        wanted[column.variable] = [
-            want and replace(want, shared=True) for want in schema.feature_columns(column)
-        ]
-    for column in raw:
         name = column.variable.name
         advice = f'a bare name here is a column; for text, write `"{name}"`'
-        wanted[column.variable] = [Wanted(name, (name,), column.variable.span, advice=advice)]
+        wanted[column.variable] = [Wanted(name, (name,), column.variable.span, advice=advice, shared=True)]
     for decision in story.decisions:
         wanted[decision.cell] = [
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
