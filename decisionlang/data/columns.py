@@ -103,6 +103,7 @@ def _missing(table: Table, wants: list[Wanted], header: list[str], spare: list[s
         for name, want in itertools.islice(by_name.items(), _MOST_SUGGESTIONS)
     }
     guesses = [f"`{match.strip()}` for `{name}`" for name, match in nearest.items() if match]
+    hint: str | None
     if guesses:
         hint = f"did you mean {', '.join(guesses)}?"
         hint += "" if wants[0].shared else ' `from "..."` names a column in the spec'
