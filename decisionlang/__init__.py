@@ -34,6 +34,9 @@ _HOMES = {
     "GroupedFit": "results.fit",
     "load_fit": "results.storage",
     "demo": "workflows.demos",
+    "recover": "workflows.recovery",
+    "compare": "workflows.comparison",
+    "report": "workflows.reporting",
 }
 
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from decisionlang.data.dataset import Dataset
-    from decisionlang.data.weights import Values
     from decisionlang.engine.agent import Agent
     from decisionlang.engine.target import Target
     from decisionlang.results.fit import Fit, GroupedFit
@@ -59,8 +58,8 @@ class Model:
     """A compiled spec.
 
     `data` is a path, a pandas, Polars or Arrow table, or a dict of arrays. `weights` is a dict, a fit or
-    a path to either, and `set` changes single values. `reading` is any of `where`, `score_where`, `hide`
-    and `blank`.
+    a path to either, and `set` changes single values. `reading` is any of `where`, `score_where`, `hide`,
+    `blank` and `row_weights`.
     """
 
     def __init__(self, source: Source, read: Callable[[str], str]) -> None:
@@ -93,42 +92,36 @@ class Model:
 
         return inputs.read(self._story, data, **options)
 
-    def _weights(self, weights: Any, changes: Changes, averaged: bool = False, needs: str = "all") -> Values:
-        from decisionlang.tasks import inputs
-
-        story = self._story
-        needed = (
-            self._graph.in_likelihood()
-            if needs == "likelihood"
-            else {each.variable for each in story.weights}
-        )
-        return inputs.resolve(story, needed, weights, changes, averaged)
-
     def describe(self, data: Any = None, *, set: Changes = None, **reading: Any) -> dict[str, Any]:
         """The weights, factors, columns and states. With data, also checks it and what it can identify."""
         from decisionlang.tasks.describing import describe
 
         if data is None and (idle := [name for name, value in (reading | {"set": set}).items() if value]):
             raise UsageError.of(f"without data, there is nothing for {listed(idle)} to act on")
-        return describe(self._graph, None if data is None else self._read(data, **reading), set)
+        dataset = None if data is None else self._read(data, **reading)
+        return describe(self._graph if dataset is None else dataset.graph, dataset, set)
 
     def bind(self, data: Any, *, set: Changes = None, **reading: Any) -> Target:
         """Reads and checks the data once, for your own sampler or optimiser."""
         from decisionlang.engine.target import Target
+        from decisionlang.tasks import inputs
         from decisionlang.tasks.describing import checked
 
-        likelihood, coordinates, _ = checked(self._graph, self._read(data, **reading), set)
+        dataset = self._read(data, **reading)
+        likelihood, coordinates, _ = checked(dataset.graph, dataset, set)
         return Target(
-            likelihood, coordinates, functools.partial(self._weights, changes=set, needs="likelihood")
+            likelihood, coordinates, lambda weights: inputs.Given(dataset.graph, weights, set).point
         )
 
     def log_likelihood(self, data: Any, weights: Any = None, *, set: Changes = None, **reading: Any) -> float:
         from decisionlang.engine.likelihood import Likelihood
+        from decisionlang.tasks import inputs
         from decisionlang.tasks.scoring import rows_at_once
 
-        values = self._weights(weights, set, needs="likelihood")
-        parts = self._read(data, **reading).parts(rows_at_once(self._story))
-        return sum(Likelihood(self._graph, part).checked_total(values) for part in parts)
+        weights, dataset = inputs.opened(weights), self._read(data, **reading)
+        values = inputs.Given(dataset.graph, weights, set).point
+        parts = dataset.parts(rows_at_once(dataset.story))
+        return sum(Likelihood(dataset.graph, part).checked_total(values) for part in parts)
 
     @overload
     def fit(self, data: Any, *, by: None = None, **options: Any) -> Fit: ...
@@ -191,8 +184,8 @@ class Model:
         from decisionlang.tasks import inputs, scoring
 
         def score(dataset: Dataset, source: Any) -> dict[str, Any]:
-            point, draws = (self._weights(source, set, averaged, "likelihood") for averaged in (False, True))
-            return scoring.score(self._graph, dataset, point, draws, via, truth or {})
+            given = inputs.Given(dataset.graph, source, set)
+            return scoring.score(dataset.graph, dataset, given.point, given.draws(), via, truth or {})
 
         if not isinstance(truth or {}, Mapping):
             raise UsageError.of("`truth` takes a dict, from a state's or a report's name to a column's")
@@ -222,10 +215,10 @@ class Model:
         """Each row's predictions and beliefs, in input order. `path` adds the most probable path."""
         from decisionlang.tasks import filtering, inputs
 
-        weights = inputs.opened(weights)
-        point, draws = (self._weights(weights, set, averaged, "likelihood") for averaged in (False, True))
+        weights, dataset = inputs.opened(weights), self._read(data, **reading)
+        given = inputs.Given(dataset.graph, weights, set)
         options: dict[str, Any] = {"via": via, "smooth": smooth, "path": path, "show": inputs.several(show)}
-        return filtering.filter_rows(self._graph, self._read(data, **reading), point, draws, **options)
+        return filtering.filter_rows(dataset.graph, dataset, given.point, given.draws(), **options)
 
     def filter_lines(
         self,
@@ -241,7 +234,7 @@ class Model:
         """`filter` for JSON lines, each answered before the next is read."""
         from decisionlang.tasks import inputs, streaming
 
-        draws = self._weights(weights, set, True, "likelihood")
+        draws = inputs.Given(self._graph, weights, set).draws()
         return streaming.filter_lines(
             self._graph, lines, draws, via, *map(inputs.several, (show, hide, blank))
         )
@@ -257,21 +250,20 @@ class Model:
         blank: Sequence[str] = (),
     ) -> pl.DataFrame:
         """The data with its decisions, its states, and its features that have a `~` drawn anew."""
+        from decisionlang.tasks import inputs
         from decisionlang.tasks.simulating import simulate
 
-        values = self._weights(weights, set)
-        return simulate(
-            self._read(data, where=where, blank=blank, to_simulate=True),
-            values,
-            whole_number(seed, "seed", 0),
-        )
+        weights, seed = inputs.opened(weights), whole_number(seed, "seed", 0)
+        dataset = self._read(data, where=where, blank=blank, to_simulate=True)
+        return simulate(dataset, inputs.Given(dataset.graph, weights, set).one_world(seed), seed)
 
     def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
         """Follows one live player."""
+        from decisionlang.tasks import inputs
         from decisionlang.tasks.tracking import Tracker
 
         return Tracker(
-            self._graph, self._weights(weights, set, True, "likelihood"), self.sources, self.load_tracker
+            self._graph, inputs.Given(self._graph, weights, set).draws(), self.sources, self.load_tracker
         )
 
     def load_tracker(self, saved: FilePath | Mapping[str, Any]) -> Tracker:
@@ -283,5 +275,7 @@ class Model:
     def agent(self, weights: Any = None, *, set: Changes = None, seed: int = 0) -> Agent:
         """The spec as a bot."""
         from decisionlang.engine.agent import Agent
+        from decisionlang.tasks import inputs
 
-        return Agent(self._story, self._weights(weights, set), whole_number(seed, "seed", 0))
+        seed = whole_number(seed, "seed", 0)
+        return Agent(self._story, inputs.Given(self._graph, weights, set).one_world(seed), seed)

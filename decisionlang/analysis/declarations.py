@@ -1,4 +1,4 @@
-"""Sets, types, weights, functions and `keep`: the statements that stand outside the row's order."""
+"""Sets, types, functions and `keep`: the statements that stand outside the row's order."""
 
 from __future__ import annotations
 
@@ -10,14 +10,12 @@ import numpy as np
 from decisionlang import limits
 from decisionlang.analysis import calls
 from decisionlang.analysis.expressions import Checker
-from decisionlang.analysis.habits import other_name
-from decisionlang.analysis.scope import AlreadyReported, Scope, located, not_supported
-from decisionlang.errors import SpecError, did_you_mean, listed
+from decisionlang.analysis.scope import Scope, located, not_supported
+from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
 from decisionlang.graph.laws import Domain
-from decisionlang.graph.nodes import Mismatch, Role, Variable
-from decisionlang.graph.story import Keep, Weight
-from decisionlang.ops.priors import PRIORS
+from decisionlang.graph.nodes import Mismatch
+from decisionlang.graph.story import Keep
 from decisionlang.ops.types import BOOL, BOOL_OPTIONS, NUMBER, Array, Kind, OptionSet, Type, option_type
 from decisionlang.syntax import tree
 
@@ -72,7 +70,9 @@ def declared_type(scope: Scope, written: tree.Name | tree.Call | None) -> Declar
         if written.text in _PLAIN_TYPES:
             return Declared(_PLAIN_TYPES[written.text], whole=written.text == "integer")
         if written.text == "label":
-            raise not_supported("`label`", written.span)
+            raise SpecError.of(
+                "only a feature can be a `label`", written.span, "declare its options as a `set`"
+            )
         if not scope.is_known(written.text):
             raise scope.unknown(written, [*scope.sets, *_PLAIN_TYPES])
         return Declared(option_type(scope.set_named(written)))
@@ -96,57 +96,6 @@ def slot_axes(scope: Scope, slot: tree.Slot) -> tuple[tuple[OptionSet, ...], Arr
         for option in axis.excepted:
             excepted[(slice(None),) * at + (scope.position(axes[at], option),)] = True
     return axes, excepted
-
-
-def weight(checker: Checker, statement: tree.Weight, slot: tree.Slot) -> Weight:
-    if statement.per:
-        raise not_supported("a weight with `per`", statement.per.span)
-    return _with_prior(checker, statement, slot, statement.prior)
-
-
-def _with_prior(checker: Checker, statement: tree.Weight, slot: tree.Slot, call: tree.Expression) -> Weight:
-    word = call.function.text if isinstance(call, tree.Call) else ""
-    if isinstance(call, tree.Call) and word in checker.scope.functions:
-        with calls.expanded(checker, call) as body:
-            return _with_prior(checker, statement, slot, body)
-    if f"{word}()" in checker.scope.broken:
-        raise AlreadyReported
-    if not isinstance(call, tree.Call) or word not in PRIORS:
-        hint = other_name(word) or did_you_mean(word, PRIORS) or f"the priors are {listed(PRIORS)}"
-        raise SpecError.of(
-            f"there is no prior `{word}`" if word else "a weight needs a prior here", call.span, hint
-        )
-    axes, excepted = slot_axes(checker.scope, slot)
-    with located(call.span):
-        given = calls.prior_parameters(checker, call, axes)
-        if any(node.reads for node in given):
-            hint = "draw `z ~ normal(0, 1)`, then shift and scale it: `let w = mean + sd * z`"
-            raise Mismatch("a prior's parameters must be fixed numbers", hint)
-        parameters = tuple(nodes.spread(node, axes).detail[..., 0] for node in given)
-        if call.function.text == "dirichlet":
-            excepted = excepted | (parameters[0] == 0)
-        variable = Variable(slot.name.text, Role.WEIGHT, NUMBER.over(axes), slot.name.span)
-        result = Weight(variable, statement.word, call.function.text, parameters, excepted, call.span)
-        if call.arguments or call.keywords:
-            _check_prior(result)
-    return result
-
-
-def _check_prior(weight: Weight) -> None:
-    prior, free = weight.prior, ~weight.excepted
-    if weight.is_simplex and not (weight.variable.axes and free.any(axis=-1).all()):
-        raise Mismatch(
-            "`dirichlet` shares out 1 over a set, so it needs a table with an entry that is not fixed at 0",
-            None if weight.variable.axes else f"write `weight {weight.name}[Set]`; one share is `beta(a, b)`",
-        )
-    for name, values in zip(prior.parameters, weight.parameters, strict=False):
-        if not np.isfinite(values[free]).all():
-            raise Mismatch(f"`{name}` must be a finite number")
-        if name in prior.positive and (values[free] <= 0).any():
-            raise Mismatch(f"`{name}` must be above 0")
-    low, high = weight.bounds
-    if not (low[free] < high[free]).all():
-        raise Mismatch("the lower limit must be below the upper one")
 
 
 def check_function(checker: Checker, function: tree.Function) -> None:

@@ -83,6 +83,7 @@ class History:
             values = [Variable(label, Role.PREVIOUS, declared.type.over(()), name.span) for _ in range(count)]
             return values, Variable(label, Role.PREVIOUS, BOOL, name.span) if statement.when else None
         if isinstance(statement, tree.Feature):
+            self.scope.refuse_label(name)
             slot = next(slot for slot in statement.slots if slot.name.text == name.text)
             type = declared_type(self.scope, statement.type).type
             type = type.over(slot_axes(self.scope, slot)[0] + type.axes)

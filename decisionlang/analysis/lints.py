@@ -56,11 +56,13 @@ def without_gradient(graph: FactorGraph) -> list[Weight]:
     story = graph.story
     sources: dict[Node, Node] = {carry.variable: carry.source for carry in story.carries}
     smooth: set[Node] = set()
+    populations = {weight.variable: weight.population for weight in story.weights}
     waiting = [factor.log_table for factor in story.factors]
     while waiting:
         reached = {node for node in descend(waiting, _has_no_slope) if isinstance(node, Variable)} - smooth
         smooth |= reached
         waiting = [sources[node] for node in reached if node in sources]
+        waiting += [parameter for node in reached for parameter in populations.get(node, ())]
     used = graph.in_likelihood()
     return [weight for weight in story.weights if weight.variable in used - smooth]
 

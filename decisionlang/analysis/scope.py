@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from decisionlang.analysis.habits import other_name
@@ -10,7 +10,7 @@ from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Feature
-from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type
+from decisionlang.ops.types import BOOL, NEWCOMER, NUMBER, Kind, OptionSet, Type
 from decisionlang.syntax import tree
 
 LITERALS = {"true": nodes.TRUE, "false": nodes.FALSE, "inf": nodes.constant(float("inf"))}
@@ -34,7 +34,9 @@ def not_supported(what: str, span: Span) -> Exception:
 
 
 class Scope:
-    def __init__(self, raw_columns: bool = False) -> None:
+    def __init__(self, raw_columns: bool = False, sizes: Mapping[str, Sequence[str]] | None = None) -> None:
+        self._sizes = sizes or {}
+        self.labels: set[str] = set()
         self.sets: dict[str, OptionSet] = {}
         self.values: dict[str, Node] = {}
         self.functions: dict[str, tree.Function] = {}
@@ -70,6 +72,15 @@ class Scope:
                 self._owners.setdefault(option, {})[value] = position
         else:
             self.values[name.text] = value
+
+    def set_from_data(self, name: str) -> OptionSet:
+        options = tuple(self._sizes.get(name, [NEWCOMER]))
+        return OptionSet(name, options, ((),) * len(options), from_data=True)
+
+    def refuse_label(self, name: tree.Name) -> None:
+        if name.text in self.labels:
+            hint = f"as in `weight w per {name.text} ~ …`; to compare its values, declare them as a `set`"
+            raise SpecError.of(f"`{name.text}` is a label, which only `per` can read", name.span, hint)
 
     @contextmanager
     def meaning(self, values: dict[str, Node]) -> Iterator[None]:
@@ -140,6 +151,8 @@ class Scope:
         elif declared is not None and (expected or text in LITERALS):
             owners = {}
         if declared is not None and not owners:
+            if isinstance(declared, Variable) and declared.name == text:
+                self.refuse_label(name)
             self.used.append(name)
             return declared
         if declared is None and len(owners) == 1:

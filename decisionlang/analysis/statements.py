@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from decisionlang.analysis import declarations, draws
+from decisionlang.analysis import declarations, draws, weights
 from decisionlang.analysis.carrying import Carrier
 from decisionlang.analysis.declarations import Declared, declared_type, slot_axes
 from decisionlang.analysis.expressions import Checker
@@ -16,15 +16,18 @@ from decisionlang.errors import Diagnostic, Span, SpecError
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Feature, Marked, Response, Story
 from decisionlang.graph.zeros import reads_weights
-from decisionlang.ops.types import Kind
+from decisionlang.ops.types import Kind, option_type
 from decisionlang.syntax import tree
 
 _MOST_ERRORS = 20
 
 
-def build_story(statements: Sequence[tree.Statement]) -> Story:
+Sizes = Mapping[str, Sequence[str]]
+
+
+def build_story(statements: Sequence[tree.Statement], sizes: Sizes | None = None) -> Story:
     """Raises one `SpecError` for all the statements at fault."""
-    story = _Builder(statements, set()).build()
+    story = _Builder(statements, set(), sizes or {}).build()
     # Whether a memory depends on weights is settled by lines below those that read it.
     while learning := [
         carry.variable
@@ -34,7 +37,7 @@ def build_story(statements: Sequence[tree.Statement]) -> Story:
         for variable in learning:
             variable.learned = True
     learned = {carry.variable.name for carry in story.carries if carry.variable.learned}
-    return _Builder(statements, learned).build() if learned else story
+    return _Builder(statements, learned, sizes or {}).build() if learned else story
 
 
 def _with_masks(statements: Sequence[tree.Statement]) -> Iterator[tuple[tree.Statement, list[tree.Mask]]]:
@@ -59,9 +62,10 @@ def _takes_masks(statement: tree.Statement) -> bool:
 
 
 class _Builder:
-    def __init__(self, statements: Sequence[tree.Statement], learned: set[str]) -> None:
+    def __init__(self, statements: Sequence[tree.Statement], learned: set[str], sizes: Sizes) -> None:
         self.statements = statements
-        self.story, self.scope = Story(), Scope()
+        self.story = Story(lambda more: build_story(statements, {**sizes, **more}))
+        self.scope = Scope(sizes=sizes)
         self.checker = Checker(self.scope)
         self.history = History(self.story, self.scope)
         self.scope.previous = self.history.previous
@@ -127,8 +131,7 @@ class _Builder:
                     self._feature(statement, slot)
             case tree.Weight():
                 for slot in statement.slots:
-                    self.story.weights.append(declarations.weight(self.checker, statement, slot))
-                    self.scope.declare(slot.name, self.story.weights[-1].variable)
+                    weights.declare(self.story, self.checker, statement, slot)
             case tree.Let():
                 self._let(statement)
             case tree.Function():
@@ -167,7 +170,15 @@ class _Builder:
             self.story.reports.append(mark)
 
     def _feature(self, statement: tree.Feature, slot: tree.Slot) -> None:
-        declared = declared_type(self.scope, statement.type)
+        if isinstance(statement.type, tree.Name) and statement.type.text == "label":
+            if statement.response:
+                raise Mismatch(
+                    "a `label` comes from the data, and cannot be drawn", span=statement.response.span
+                )
+            declared = Declared(option_type(self.scope.set_from_data(slot.name.text)))
+            self.scope.labels.add(slot.name.text)
+        else:
+            declared = declared_type(self.scope, statement.type)
         axes, excepted = slot_axes(self.scope, slot)
         if excepted.any() and declared.type.options:
             raise Mismatch("`except` makes an entry 0, which an option cannot be", span=slot.span)

@@ -97,5 +97,6 @@ reading = _together(
     _repeatable(
         "--score-where", "CONDITION", "Count only these rows; others still shape beliefs.", _conjunction
     ),
+    click.option("--row-weights", metavar="COLUMN", help="Count each row this many times."),
     _repeatable("--hide", "NAME", "Treat a decision as unobserved, or a `many` feature as empty."),
 )

@@ -14,6 +14,7 @@ import numpy as np
 from decisionlang.data.table import Table
 from decisionlang.errors import Diagnostic
 from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
+from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.story import Factor, Story
 from decisionlang.ops.types import Array
@@ -40,9 +41,19 @@ class Dataset:
     """Given where this is one of the `slices` of a dataset."""
     is_cut_short: bool = False
     """Its last sequence goes on in the next slice."""
+    row_weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.order)
+
+    @cached_property
+    def graph(self) -> FactorGraph:
+        return FactorGraph(self.story)
+
+    @property
+    def multiplicity(self) -> Array:
+        """How many times each row counts."""
+        return self.counted * (1.0 if self.row_weights is None else self.row_weights)
 
     def evaluate(self, nodes: Sequence[Node]) -> list[Array]:
         return Evaluator(nodes)(self.values)
@@ -74,6 +85,7 @@ class Dataset:
             order=self.order[rows],
             values={variable: at_rows(value, rows) for variable, value in self.values.items()},
             counted=self.counted[rows],
+            row_weights=None if self.row_weights is None else self.row_weights[rows],
         )
 
     def parts(self, most_rows: int) -> Iterator[Dataset]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from decisionlang.data import cells, recurrence, schema, selection
 from decisionlang.data.columns import Wanted, find_columns
 from decisionlang.data.contradictions import check_cells, notes_on_decisions
 from decisionlang.data.dataset import Dataset
+from decisionlang.data.labels import read_labels
 from decisionlang.data.reading import read_table
+from decisionlang.data.row_weights import read_row_weights
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, Diagnostic, UsageError, did_you_mean, listed
 from decisionlang.graph.nodes import TRUE, Node, Role, Variable
@@ -31,6 +33,8 @@ class Reading:
     """Columns that the caller needs, beyond the spec's."""
     to_simulate: bool = False
     """Decisions and responses will be drawn, so they are not read; every other column is kept."""
+    row_weights: str | None = None
+    """One of `also`."""
 
 
 def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compile | None = None) -> Dataset:
@@ -39,9 +43,7 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
     wanted = _wanted(story, reading, keeps, hidden)
     flat = [want for wants in wanted.values() for want in wants if want]
     table = read_table(source, flat, blank=reading.blank, all_columns=reading.to_simulate)
-    found = iter(find_columns(table, flat))
-    columns: dict[Any, Any] = {key: [want and next(found) for want in wants] for key, wants in wanted.items()}
-    keys, also = columns.pop("keys"), columns.pop("also")
+    columns, keys, also = _find(table, wanted)
     _refuse_peeking(story, columns)
 
     kept, messages = selection.kept_rows(keeps, table, columns)
@@ -53,14 +55,35 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
         counted = selection.holds(reading.score_where, table, columns)
         if not counted.any():
             raise DataError.of("this condition leaves no row to count", reading.score_where.span)
+    labelled = {
+        each.variable.name: read_labels(table, each, columns[each.variable], keys)
+        for each in story.features
+        if each.labels
+    }
+    if labelled:
+        story = story.sized({name: labels for name, (_, labels) in labelled.items()})
+        columns = _find(table, _wanted(story, reading, story.keeps, hidden))[0]
     values = _boundaries(story, opens) | _read_cells(story, table, columns, reading, hidden, warnings)
+    for variable in (each.variable for each in story.features if each.labels):
+        values[variable] = labelled[variable.name][0].reshape(*variable.type.shape, len(table))
     named = dict(zip(reading.also, also, strict=True))
     dataset = Dataset(story, table, order, values, counted, columns, keys, named, messages + warnings)
+    if reading.row_weights:
+        dataset = replace(dataset, row_weights=read_row_weights(dataset, named[reading.row_weights]))
     if not reading.to_simulate:
         recurrence.resolve(story, values, len(table), compile)
         check_cells(dataset)
         dataset.messages.extend(notes_on_decisions(dataset, hidden))
     return dataset
+
+
+def _find(
+    table: Table, wanted: dict[Any, list[Wanted | None]]
+) -> tuple[dict[Any, Any], list[str], list[str]]:
+    """The columns of each variable, of the keys, and of what else was asked for."""
+    found = iter(find_columns(table, [want for wants in wanted.values() for want in wants if want]))
+    columns: dict[Any, Any] = {key: [want and next(found) for want in wants] for key, wants in wanted.items()}
+    return columns, columns.pop("keys"), columns.pop("also")
 
 
 def hidden_names(story: Story, hide: Sequence[str]) -> set[str]:
@@ -140,7 +163,7 @@ def _read_cells(
         variable = feature.variable
         if variable.name in hidden:
             values[variable] = np.zeros((*variable.type.shape, 1))
-        elif variable not in drawn:
+        elif variable not in drawn and not feature.labels:
             read(variable, schema.read_feature, feature, columns[variable])
             if variable in values and variable.type.kind is Kind.NUMBER:
                 entries = zip(columns[variable], values[variable].reshape(-1, len(table)), strict=True)

@@ -10,19 +10,24 @@ from collections.abc import Iterable
 import networkx as nx
 
 from decisionlang.graph.nodes import Role, Variable, in_order
-from decisionlang.graph.story import Carry, Factor, Story
+from decisionlang.graph.story import Carry, Factor, Story, Weight
 
-Step = Factor | Carry
+Step = Factor | Carry | Weight
 
 
 class FactorGraph:
-    """`network` holds variables, factors and carries; edges out of a carry reach the next row."""
+    """`network` holds variables and the steps that give them; edges out of a carry reach the next row."""
 
     def __init__(self, story: Story) -> None:
         self.story = story
         self.network = nx.DiGraph()
         self.network.add_nodes_from(each.variable for each in story.weights)
         self.network.add_nodes_from(each.variable for each in story.features)
+        for weight in story.weights:
+            if weight.population:
+                self._add(
+                    weight, frozenset().union(*(each.reads for each in weight.population)), [weight.variable]
+                )
         for factor in story.factors:
             self._add(factor, factor.reads, factor.variables)
         for carry in story.carries:
@@ -40,14 +45,14 @@ class FactorGraph:
         return list(self.network.successors(variable)) if variable in self.network else []
 
     def needed_by(self, variables: Iterable[Variable]) -> set[Variable]:
-        """These variables, and all that reach them through what is carried."""
+        """These variables, and all that reach them through what is carried or through a population."""
         found = set(variables)
         waiting = list(found)
         while waiting:
             variable = waiting.pop()
             makers = self.network.predecessors(variable) if variable in self.network else ()
             for step in makers:
-                fresh = set(self.reads(step)) - found if isinstance(step, Carry) else set()
+                fresh = set(self.reads(step)) - found if not isinstance(step, Factor) else set()
                 found |= fresh
                 waiting += fresh
         return found

@@ -230,6 +230,11 @@ def redo(node: Node, table: Node) -> Node:
     return _make(node.op, [table, *node.args[1:]], NUMBER.over(node.axes), node.detail)
 
 
+def widen(node: Node, args: Sequence[Node], axis: OptionSet) -> Node:
+    """The same operation on arguments of which some have gained a last axis."""
+    return _make(node.op, args, node.type.over((*node.axes, axis)), node.detail)
+
+
 def indicators(value: Node) -> Node:
     """For a bool or an option, a table with a new first axis that is true at the outcome it has."""
     outcomes = outcomes_of(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,6 +28,14 @@ class Feature:
     many: OptionSet | None = None
     equals: str | None = None
     """Given where the value is whether the cell holds this text."""
+    within: tuple[str, ...] | None = None
+    """Given for a key read as a label: the `group` keys outside it, which are part of that label."""
+
+    @property
+    def labels(self) -> OptionSet | None:
+        """Its set, if it is a label."""
+        options = self.variable.type.options
+        return options if options and options.from_data else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +44,13 @@ class Weight:
     kind: str
     prior_name: str
     parameters: tuple[Array, ...]
-    """The prior's, each in the weight's own shape."""
+    """The prior's, each in the weight's own shape. One that is fitted has a stand-in here."""
     excepted: Array
     prior_span: Span
+    per: Variable | None = None
+    """The feature that says whose value a row takes. Its set is the table's last axis."""
+    population: tuple[Node, ...] = ()
+    """The prior's parameters as expressions, where some of them read other weights."""
 
     @property
     def name(self) -> str:
@@ -50,6 +63,11 @@ class Weight:
     @property
     def is_simplex(self) -> bool:
         return self.prior_name == "dirichlet"
+
+    @property
+    def share_axis(self) -> int:
+        """The axis along which a Dirichlet's entries add up to 1."""
+        return len(self.variable.axes) - (2 if self.per else 1)
 
     @property
     def bounds(self) -> tuple[Array, Array]:
@@ -150,8 +168,23 @@ class Marked:
     span: Span
 
 
+@dataclass(frozen=True, eq=False)
+class Long:
+    """The file has a line for each option of `options`, and the lines that share `key` are one row."""
+
+    options: OptionSet
+    column: str
+    key: str
+    present: Variable
+    """A bool for each option: whether the row has a line for it."""
+    span: Span
+
+
 @dataclass(eq=False)
 class Story:
+    sized: Callable[[Mapping[str, Sequence[str]]], Story]
+    """The story told again, with these options for the sets that only the data can tell."""
+    long: Long | None = None
     features: list[Feature] = field(default_factory=list)
     weights: list[Weight] = field(default_factory=list)
     factors: list[Factor] = field(default_factory=list)

@@ -39,11 +39,13 @@ def sample(
     seed: int,
     progress: Callable[[int, int], None] | None = None,
     meanwhile: Callable[[], None] | None = None,
+    find_bases: Callable[[Objective, np.ndarray], list[modes.Base]] | None = None,
 ) -> Samples:
     """Draw from `density`, looking for its modes from `starts`.
 
     `progress(done, total)` counts transitions, and `total` grows if warm-up has to go on. `meanwhile` is
     called once, while XLA or the chains are busy. Both run on the calling thread.
+    `find_bases` replaces the search for modes, and may replace the objective's arrays with others like them.
     """
     if min(chains, draws, density.dimension) < 1:
         raise ValueError("sampling needs at least one chain, one draw and one dimension")
@@ -52,7 +54,7 @@ def sample(
         gradient = compilers.start(objective.program.compile)
         executable = compilers.start(kernel.program(objective).compile)
         compilers.gather([gradient])
-        bases = _find_bases(objective, starts)
+        bases = (find_bases or _find_bases)(objective, starts)
         homes = modes.comparable(bases)
         runs = [
             _Run(objective, homes[index % len(homes)], draws, sequence)

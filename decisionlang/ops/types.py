@@ -17,6 +17,9 @@ Array = Any  # NumPy's or JAX's
 NO_OPTION = -1.0
 """An option that is known to be absent, such as `previous(choice)` on a first row."""
 
+NEWCOMER = ""
+"""The label of whoever has not been seen. No cell can hold it, since it is blank."""
+
 
 @dataclass(frozen=True)
 class OptionSet:
@@ -26,6 +29,8 @@ class OptionSet:
     """For each option, the other ways in which the data may write it."""
     low: int | None = None
     """The first option, where the set is a range of integers."""
+    from_data: bool = False
+    """Its options are whatever the data holds. Until that is read, it has only `NEWCOMER`."""
 
     def __len__(self) -> int:
         return len(self.options)

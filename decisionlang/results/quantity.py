@@ -32,6 +32,8 @@ class Quantity:
     sd: np.ndarray | None = None
     robust_sd: np.ndarray | None = None
     bounds: np.ndarray | None = None
+    per: str | None = None
+    """The key or feature whose values make the last axis, where each has its own."""
 
     def entries(self) -> list[Entry]:
         cells = itertools.product(*(options for _, options in self.axes))

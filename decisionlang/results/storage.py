@@ -79,6 +79,7 @@ def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
         "kind": quantity.kind,
         "variable": variable,
         "axes": [{"name": name, "options": options} for name, options in quantity.axes],
+        "per": quantity.per,
         "fixed": np.flatnonzero(quantity.fixed),
         "unidentified": np.flatnonzero(quantity.unidentified),
         "sd": None if quantity.sd is None else np.ravel(quantity.sd),
@@ -216,7 +217,7 @@ def _read_quantity(posterior: Any, record: dict[str, Any]) -> Quantity:
 
     marks = flags("fixed"), flags("unidentified")
     spread = errors("sd"), errors("robust_sd"), _read_bounds(record.get("bounds"), shape)
-    return Quantity(record["name"], record["kind"], axes, values, *marks, *spread)
+    return Quantity(record["name"], record["kind"], axes, values, *marks, *spread, record.get("per"))
 
 
 def _read_bounds(stored: Any, shape: tuple[int, ...]) -> np.ndarray | None:

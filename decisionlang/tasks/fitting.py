@@ -15,7 +15,7 @@ from decisionlang.analysis.linear import is_affine
 from decisionlang.data.contradictions import notes_on_variety
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.diagnostics import convergence, identifiability, peaks, states
+from decisionlang.diagnostics import convergence
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
@@ -28,7 +28,7 @@ from decisionlang.inference.nuts import sample
 from decisionlang.inference.optimise import maximise
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
-from decisionlang.tasks import uncertainty
+from decisionlang.tasks.checking import Checks
 from decisionlang.tasks.quantities import Reported
 
 T = TypeVar("T")
@@ -65,9 +65,8 @@ class _Fitting:
         self.log_density = LogDensity(self.likelihood, self.coordinates)
         self.reported = Reported(graph.story, self.coordinates)
         self.rng = np.random.default_rng(settings.seed)
-        self.warnings: list[str] = []
-        self.notes = [note.message for note in notes_on_variety(dataset)]
-        self.unidentified = np.zeros(len(self.reported.names), bool)
+        self.checks = Checks(self.likelihood, self.reported)
+        self.checks.notes += [note.message for note in notes_on_variety(dataset)]
 
     def run(self) -> Fit:
         if not self.coordinates.dimension and self.settings.method == "nuts":
@@ -77,7 +76,11 @@ class _Fitting:
         found = self._sample() if self.settings.method == "nuts" else self._optimise()
         rows = int(self.likelihood.dataset.counted.sum())
         result = Fit(
-            method=self.settings.method, rows=rows, warnings=self.warnings, notes=self.notes, **found
+            method=self.settings.method,
+            rows=rows,
+            warnings=self.checks.warnings,
+            notes=self.checks.notes,
+            **found,
         )
         result.judge()
         return result
@@ -138,14 +141,11 @@ class _Fitting:
         samples = self._from_starts(search, centre)
         flat = recentring.apply(samples.positions.reshape(-1, coordinates.dimension).T, recentring.arrays)[0]
         positions = flat.T.reshape(samples.positions.shape)
-        self._check_rank(np.median(positions[0], axis=0))
-        self._check_states(np.median(positions[0], axis=0))
         modes = [
             recentring.apply(mode.position[:, None], recentring.arrays)[0][:, 0] for mode in samples.modes
         ]
-        self._check_peaks([mode.value for mode in samples.modes], modes)
         return {
-            "quantities": self.reported.quantities(positions, self.unidentified),
+            "quantities": self.checks.of_draws(positions, [mode.value for mode in samples.modes], modes),
             "sample_stats": samples.stats,
         }
 
@@ -158,51 +158,12 @@ class _Fitting:
             (each for each in optima if each.converged and each.value > optima[0].value - 1e-6), optima[0]
         )
         if not best.converged:
-            self.warnings.append(
+            self.checks.warnings.append(
                 f"the search stopped short of a peak: {best.message}. Try more `--starts`, or `--init`"
             )
-        errors, converged = [np.full(len(self.reported.names), np.nan)] * 2, best.converged
-        if self.coordinates.dimension:
-            flat_directions = self._check_rank(best.position)
-            found = uncertainty.at_optimum(
-                self.likelihood,
-                self.reported,
-                density,
-                best,
-                is_mle=settings.method == "mle",
-                flat_directions=flat_directions,
-                unidentified=self.unidentified,
-            )
-            errors, converged = found.errors, converged and not found.failures
-            self.notes += found.notes
-            self.warnings += found.failures
-            self._check_states(best.position)
-            if converged:
-                tops = [each for each in optima if each.converged]
-                self._check_peaks([each.value for each in tops], [each.position for each in tops])
-                self.notes += peaks.lower([each.value for each in tops])
+        quantities, converged = self.checks.of_optima(density, best, optima, settings.method == "mle")
         return {
-            "quantities": self.reported.quantities(best.position[None, None], self.unidentified, *errors),
+            "quantities": quantities,
             "log_likelihood": self.likelihood.checked_total(self._weights(best.position)),
             "converged": converged,
         }
-
-    def _check_rank(self, position: Array) -> int:
-        flat = identifiability.FlatDirections(self.likelihood, self.coordinates, position)
-        if flat.count:
-            movements, count = flat.movements(self.reported.at), self.reported.weight_count
-            self.unidentified |= movements.any(axis=1)
-            self.warnings += identifiability.warnings(self.reported.names[:count], movements[:count])
-        return flat.count
-
-    def _check_states(self, position: Array) -> None:
-        weights = self._weights(position)
-        swaps = states.interchangeable(self.likelihood, self.coordinates, weights)
-        self.warnings += [states.swap_warning(*swap) for swap in swaps]
-        self.notes += states.unused(self.likelihood, self.coordinates, weights)
-
-    def _check_peaks(self, heights: list[float], positions: list[Array]) -> None:
-        if not any("interchangeable" in warning for warning in self.warnings):
-            own = np.flatnonzero(~self.unidentified[: self.reported.weight_count])
-            values = [self.reported.at(position)[own] for position in positions]
-            self.warnings += peaks.twins(heights, values, [self.reported.names[at] for at in own])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from decisionlang.data.dataset import Dataset
 from decisionlang.data.loading import Reading, load
 from decisionlang.data.weights import Values
 from decisionlang.errors import DataError, Diagnostic, Source, UsageError, listed
+from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node
 from decisionlang.graph.story import Keep, Story, Weight
 from decisionlang.ops.types import Array
@@ -53,14 +55,15 @@ def read(
     score_where: str | None = None,
     hide: Any = (),
     blank: Any = (),
+    row_weights: str | None = None,
     also: Sequence[str | None] = (),
     to_simulate: bool = False,
 ) -> Dataset:
-    columns = tuple(name for name in also if name is not None)
+    columns = tuple(name for name in (*also, row_weights) if name is not None)
     if unnamed := [name for name in columns if not isinstance(name, str) or not name.strip()]:
-        raise UsageError.of(f"`by` and `truth` need a column's name, not {unnamed[0]!r}")
+        raise UsageError.of(f"`by`, `truth` and `row_weights` need a column's name, not {unnamed[0]!r}")
     conditions = _condition(where, "--where"), _condition(score_where, "--score-where")
-    reading = Reading(*conditions, several(hide), several(blank), columns, to_simulate)
+    reading = Reading(*conditions, several(hide), several(blank), columns, to_simulate, row_weights)
     dataset = load(story, data, reading, _compile_loop)
     tell(dataset.messages)
     return dataset
@@ -119,7 +122,7 @@ def _grouped(source: Any) -> Mapping[str, Any] | None:
     return fits if isinstance(fits, dict) and fits and all(map(_is_printed_fit, fits.values())) else None
 
 
-def given(story: Story, source: Any, averaged: bool = False) -> Values:
+def given(story: Story, source: Any) -> Values:
     """What a fit, a dict or a file says of the weights, with NaN where it is silent."""
     source = opened(source)
     if (fits := _grouped(source)) is not None:
@@ -129,25 +132,45 @@ def given(story: Story, source: Any, averaged: bool = False) -> Values:
         )
         raise DataError.of("this fit has separate weights for each group", hint=hint)
     if isinstance(source, Fit):
-        return _from_fit(story, source, averaged)
+        return _from_fit(story, source, False)
     if source is not None and not isinstance(source, Mapping):
         raise UsageError.of(f"weights are a dict, a fit or a path, not a {type(source).__name__}")
     return weights.partial(story, source or {})
 
 
-def resolve(
-    story: Story, needed: Collection[Node], source: Any, changes: Any, averaged: bool = False
-) -> Values:
-    """With `averaged`, a sampled fit gives an even selection of its draws, not its point estimate."""
-    return weights.complete(story, given(story, source, averaged), given(story, changes), needed)
+class Given:
+    """The weights in `source` with `changes` on top. Whoever neither names comes from the population."""
+
+    def __init__(self, graph: FactorGraph, source: Any, changes: Any = None) -> None:
+        self._graph, self._story, self._source = graph, graph.story, opened(source)
+        self._changes = given(graph.story, changes)
+        self._estimates = given(graph.story, self._source)
+        if isinstance(self._source, Fit) and not self._source.converged:
+            log.warning("warning: these weights come from a fit that did not converge")
+
+    def _complete(self, base: Values, needed: Collection[Node]) -> Values:
+        return weights.complete(self._story, base, self._changes, needed)
+
+    @functools.cached_property
+    def point(self) -> Values:
+        """A newcomer has the middle of the population."""
+        return self._complete(self._estimates, self._graph.in_likelihood())
+
+    def draws(self, apart: bool = False) -> Values:
+        """An even selection of a sampled fit's draws. Newcomers share theirs, unless they are `apart`."""
+        is_sampled = isinstance(self._source, Fit) and self._source.sampled
+        base = _from_fit(self._story, self._source, True) if is_sampled else self._estimates
+        return self._complete(base, self._graph.in_likelihood())
+
+    def one_world(self, seed: int) -> Values:
+        """Every weight at its estimate, and each newcomer drawn once."""
+        return self._complete(self._estimates, {weight.variable for weight in self._story.weights})
 
 
 def _from_fit(story: Story, fit: Fit, averaged: bool) -> Values:
     fitted = {quantity.name: quantity for quantity in fit.quantities if quantity.kind != "report"}
     if foreign := [name for name in fitted if name not in (weight.name for weight in story.weights)]:
         raise DataError.of(f"this fit is not of this spec, which has no weight {listed(foreign, 'or')}")
-    if not fit.converged:
-        log.warning("warning: these weights come from a fit that did not converge")
     values = weights.partial(story, {})
     for weight in story.weights:
         if weight.name in fitted:

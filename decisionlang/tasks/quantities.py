@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,14 @@ from decisionlang.analysis.linear import only_weights
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.graph.conversions import as_number, is_numeric
 from decisionlang.graph.evaluator import Evaluator, over_rows
+from decisionlang.graph.labels import per_label
 from decisionlang.graph.nodes import Node, indicators
 from decisionlang.graph.story import Story
 from decisionlang.ops.tables import entry_names
 from decisionlang.ops.types import Array
 from decisionlang.results.quantity import Quantity
+
+_FLAGS = ("fixed", "unidentified", "sd", "robust_sd")
 
 
 class Reported:
@@ -26,11 +28,14 @@ class Reported:
         self._items: list[tuple[str, Any, Node]] = [
             (each.name, each.kind, each.variable) for each in story.weights
         ]
-        self._items += [
-            (mark.name, "report", as_number(mark.node) if is_numeric(mark.node) else indicators(mark.node))
-            for mark in story.reports
-            if only_weights(mark.node)
-        ]
+        self._per = {each.name: each.per.name for each in story.weights if each.per}
+        for mark in story.reports:
+            node = as_number(mark.node) if is_numeric(mark.node) else indicators(mark.node)
+            if only_weights(node):
+                self._items.append((mark.name, "report", node))
+            elif found := per_label(story, node):
+                self._per[mark.name] = found[0].name
+                self._items.append((mark.name, "report", found[1]))
         self._evaluator = Evaluator([node for _, _, node in self._items])
         self.names = [entry for name, _, node in self._items for entry in entry_names(name, node.axes)]
         self.weight_count = sum(weight.excepted.size for weight in story.weights)
@@ -69,6 +74,16 @@ class Reported:
                 values[own].T.reshape(chains, draws, *shape),
                 self.bounds[:, own].reshape(2, *shape),
             )
-            found.append(replace(Quantity(name, kind, axes, table, *flags), bounds=bounds))
+            found.append(
+                Quantity(
+                    name,
+                    kind,
+                    axes,
+                    table,
+                    **dict(zip(_FLAGS, flags, strict=False)),
+                    bounds=bounds,
+                    per=self._per.get(name),
+                )
+            )
             start = own.stop
         return found

@@ -37,9 +37,10 @@ def fit_all(
     request: Request,
     progress: Callable[[str, int, int], None] | None,
 ) -> Fit | GroupedFit:
-    story, by = graph.story, request.by
-    pins, init = inputs.given(story, request.set), inputs.opened(request.init)
-    whole = inputs.read(story, data, also=[by], **reading)
+    by, init = request.by, inputs.opened(request.init)
+    whole = inputs.read(graph.story, data, also=[by], **reading)
+    story, graph = whole.story, whole.graph
+    pins = inputs.given(story, request.set)
     from decisionlang.tasks import fitting
 
     def fit(dataset: Dataset, start: Any, label: str) -> Fit:

@@ -71,4 +71,4 @@ def test_command_examples_run(demo_folder):
 
 def test_every_command_is_in_the_manual():
     manual = (ROOT / "docs/commands.md").read_text("utf-8")
-    assert [name for name in cli.commands if f"| `{name} " not in manual] == []
+    assert [name for name in cli.list_commands(None) if f"| `{name} " not in manual] == []
