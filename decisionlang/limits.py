@@ -8,9 +8,14 @@ REPEATED_EXPRESSIONS = 100_000
 RANGE_OPTIONS = 100_000
 TABLE_SETS = 20
 TABLE_ENTRIES = 1_000_000
+MAP_TILES = 10_000_000
 MIXTURE_PARTS = 1_000
 JOINT_STATES = 100_000
 """Combinations of hidden values that can be alive on one row."""
 TRANSITIONS = 100_000_000
 """Steps between such combinations, over all the rows that are summed at once."""
 DRAWS_TIMES_WEIGHTS = 200_000_000
+TABLE_BYTES = 8 * 2**30
+"""A data file, or a saved fit, once it is unpacked."""
+TABLE_CELLS = 2_000_000_000
+"""Rows times the columns that are read; in a `long` file, times the most options of one row too."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from decisionlang.analysis.scope import AlreadyReported, located
 from decisionlang.errors import SpecError, listed
 from decisionlang.graph import distributions, nodes
-from decisionlang.graph.conversions import alike, as_option, as_type, equal, lined_up
+from decisionlang.graph.conversions import alike, as_option, as_type, equal, lined_up, refuse_slots
 from decisionlang.graph.nodes import Mismatch, Node
 from decisionlang.ops.types import BOOL, NUMBER, Kind, OptionSet, Type, option_type
 from decisionlang.syntax import tree
@@ -142,13 +142,19 @@ def _literal(checker: Checker, literal: tree.Literal, expected: Type | None) -> 
 def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ...]) -> OptionSet:
     """The set that the keys identify; where several have them all, the one that the place suggests."""
     scope = checker.scope
-    fitting = list(scope.sets.values())
-    for key in (checker.written(key) for arm in literal.arms for key in arm.keys):
+    keys = [checker.written(key) for arm in literal.arms for key in arm.keys]
+    if not all(
+        isinstance(key, tree.Qualified) or scope.is_known(key.span.text.replace(" ", "")) for key in keys
+    ):
+        refuse_slots("a table written by name", *likely)
+    fitting = [options for options in scope.sets.values() if not options.are_slots]
+    for key in keys:
         if isinstance(key, tree.Qualified):
             return checker.bare_set(key.set_name) or scope.set_named(key.set_name)
         text = key.span.text.replace(" ", "")
         owners = scope.owners(text)
         if not owners and text in scope.values and (named := scope.values[text].type.options):
+            refuse_slots("a table written by name", named)
             return named
         if not any(options in owners for options in fitting):
             if text in scope.broken or (scope.lost_a_set and not isinstance(key, tree.Name)):

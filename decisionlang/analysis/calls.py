@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from decisionlang.analysis import listing, maps
 from decisionlang.analysis.habits import other_name
-from decisionlang.analysis.scope import AlreadyReported, not_supported
+from decisionlang.analysis.scope import AlreadyReported
 from decisionlang.errors import SpecError, counted, did_you_mean, listed
 from decisionlang.graph import distributions, nodes
 from decisionlang.graph.conversions import alike, as_bool, as_option, is_truth, lined_up
@@ -24,14 +25,13 @@ from decisionlang.syntax import tree
 if TYPE_CHECKING:
     from decisionlang.analysis.expressions import Checker
 
-_PLANNED = ("nested", "ordered", "steps")
-BUILT_IN = (*FUNCTIONS, *REDUCTIONS, *DISTRIBUTIONS, *PRIORS, "missing", "previous", *_PLANNED)
+BUILT_IN = (*FUNCTIONS, *REDUCTIONS, *DISTRIBUTIONS, *PRIORS, "missing", "previous", "steps")
 
 
 def check(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
     name, scope = call.function.text, checker.scope
-    if name in _PLANNED:
-        raise not_supported(f"`{name}`", call.function.span)
+    if name == "steps":
+        return maps.steps(checker, call)
     if name in PRIORS and (call.arguments or call.keywords or name not in DISTRIBUTIONS):
         return _noise(checker, call, expected)
     if name not in scope.functions and name not in BUILT_IN:
@@ -124,14 +124,22 @@ def _reduction(checker: Checker, call: tree.Call) -> Node:
     if (not over and len(table.axes) > 1) or (name == "argmax" and len(over) > 1):
         hint = f"name one, as in `{name}(…, {table.axes[0]})`"
         raise Mismatch(f"`{name}` could run over {listed(table.axes, 'or')}", hint)
-    return nodes.reduce(name, table, over or table.axes)
+    return listing.reduce(checker.scope, name, table, tuple(over or table.axes))
 
 
 def _distribution(checker: Checker, call: tree.Call, expected: Type | None) -> Node:
     name = call.function.text
     form = DISTRIBUTIONS[name]
+    if form.repeats_last and len(call.arguments) >= len(form.parameters) - 1:
+        return distributions.call(name, *map(checker.number, call.arguments))
+    if form.repeats_last:
+        raise Mismatch(f"`{name}` needs more arguments", f"it is `{name}({', '.join(form.parameters)}, …)`")
     _check_count(call, form.parameters)
     table = NUMBER.over((expected.options,) if expected.options else expected.axes) if expected else NUMBER
+    if name == "nested":
+        utility, nest = checker.number(call.arguments[0], table), checker.check(call.arguments[1])
+        scale = checker.number(call.arguments[2], NUMBER.over((nodes.outcomes_of(nest),)))
+        return distributions.call(name, utility, nest, scale)
     arguments = [
         checker.check(argument, expected) if parameter in form.outcomes else checker.number(argument, table)
         for parameter, argument in zip(form.parameters, call.arguments, strict=True)
@@ -189,7 +197,7 @@ def _missing(checker: Checker, call: tree.Call) -> Node:
     name = checker.written(call.arguments[0])
     if isinstance(name, tree.Name) and checker.scope.is_column(name.text):
         return checker.scope.column(name, BOOL, "")
-    value = checker.check(call.arguments[0], NUMBER)
+    value = maps.named(checker, call.arguments[0]) or checker.check(call.arguments[0], NUMBER)
     if value.type.kind is Kind.DISTRIBUTION:
         raise Mismatch("a distribution cannot be missing")
     blank = apply("blank", value)

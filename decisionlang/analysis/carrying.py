@@ -10,7 +10,7 @@ from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.history import History
 from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import is_numeric
+from decisionlang.graph.conversions import is_numeric, refuse_slots
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Carry
 from decisionlang.graph.zeros import reads_weights
@@ -37,9 +37,11 @@ class Carrier:
             raise Mismatch(
                 "a state cannot be a `many`", "declare a `bool` state for each option", statement.type.span
             )
-        factor = draws.draw(self.checker, "state", name, declared, statement.distribution, masks)
         per = statement.per
-        if not (per and per.text == "row" and "row" not in (self.story.group or ())):
+        is_carried = not (per and per.text == "row" and "row" not in (self.story.group or ()))
+        factor = draws.draw(self.checker, "state", name, declared, statement.distribution, masks, is_carried)
+        if is_carried:
+            refuse_slots("a state without `per row`", declared.type.options)
             level = self.history.level(per, "a state without `per row`", name.span)
             before = Variable(name.text, Role.STATE, declared.type, name.span)
             factor = replace(factor, when=self.story.opens[level], otherwise=before, level=level)
@@ -63,8 +65,9 @@ class Carrier:
         type = (NUMBER if first.type.options and is_numeric(first) else first.type).over(axes or first.axes)
         start = self.checker.fitted(statement.start, type, name.text)
         draws.refuse_states(start, "a memory")
-        before = Variable(name.text, Role.MEMORY, type, name.span)
-        before.learned = name.text in self.learned or reads_weights(start)
+        refuse_slots("a memory", type.options, *type.axes)
+        learned = name.text in self.learned or reads_weights(start)
+        before = Variable(name.text, Role.MEMORY, type, name.span, learned)
         self._carried[name.text] = before, level
         return nodes.spread(nodes.choose(self.story.opens[level], start, before), type.axes)
 
@@ -84,7 +87,8 @@ class Carrier:
             )
         old, when = values[name.text], draws.condition(self.checker, statement.when)
         if is_state:
-            factor = draws.draw(self.checker, "update", name, Declared(old.type), statement.value, masks)
+            declared, is_carried = Declared(old.type), name.text in self._carried
+            factor = draws.draw(self.checker, "update", name, declared, statement.value, masks, is_carried)
             self.story.factors += draws.under(when, replace(factor, otherwise=old), statement.span)
             values[name.text] = factor.drawn
             return

@@ -10,7 +10,7 @@ import numpy as np
 from decisionlang import limits
 from decisionlang.analysis import calls
 from decisionlang.analysis.expressions import Checker
-from decisionlang.analysis.scope import Scope, located, not_supported
+from decisionlang.analysis.scope import Scope, located
 from decisionlang.errors import SpecError
 from decisionlang.graph import nodes
 from decisionlang.graph.laws import Domain
@@ -20,6 +20,7 @@ from decisionlang.ops.types import BOOL, BOOL_OPTIONS, NUMBER, Array, Kind, Opti
 from decisionlang.syntax import tree
 
 _PLAIN_TYPES = {"number": NUMBER, "integer": NUMBER, "bool": BOOL}
+_TYPES = "a type is `number`, `integer`, `bool`, a set, `many(Set)`, `label` or `grid(Set, outside = option)`"
 _NUMERAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
@@ -73,17 +74,17 @@ def declared_type(scope: Scope, written: tree.Name | tree.Call | None) -> Declar
             raise SpecError.of(
                 "only a feature can be a `label`", written.span, "declare its options as a `set`"
             )
+        if written.text in ("grid", "many") and not scope.is_known(written.text):
+            raise SpecError.of(f"`{written.text}` needs its set", written.span, _TYPES)
         if not scope.is_known(written.text):
             raise scope.unknown(written, [*scope.sets, *_PLAIN_TYPES])
         return Declared(option_type(scope.set_named(written)))
     if written.function.text == "grid":
-        raise not_supported("`grid`", written.span)
+        raise SpecError.of("only a feature can be a `grid`", written.span)
     match written:
         case tree.Call(function=tree.Name(text="many"), arguments=(tree.Name() as name,), keywords=()):
             return Declared(BOOL.over((scope.set_named(name),)), many=scope.set_named(name))
-    raise SpecError.of(
-        "this is not a type", written.span, "a type is `number`, `integer`, `bool`, a set or `many(Set)`"
-    )
+    raise SpecError.of("this is not a type", written.span, _TYPES)
 
 
 def slot_axes(scope: Scope, slot: tree.Slot) -> tuple[tuple[OptionSet, ...], Array]:

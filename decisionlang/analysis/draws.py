@@ -27,12 +27,15 @@ def draw(
     declared: Declared,
     distribution: tree.Expression,
     masks: Sequence[tree.Mask] = (),
+    is_carried: bool = False,
 ) -> Factor:
-    """A factor that happens on every row."""
+    """A factor that happens on every row. Only what is carried on may be an option that the row lacks."""
     with located(name.span):
         domain = declared.domain(f"a {kind}")
     node = checker.check(distribution, declared.type)
     closed = tuple(_mask(checker, name, domain, mask) for mask in masks)
+    if (long := checker.scope.long) and long.options in domain.axes and not is_carried:
+        closed = (_closing(domain, apply("not", long.present), long.span), *closed)
     if closed:
         domain = replace(domain, open=apply("not", nodes.any_of(mask.closes for mask in closed)))
     with located(distribution.span):
@@ -58,7 +61,11 @@ def _mask(checker: Checker, name: tree.Name, domain: Domain, mask: tree.Mask) ->
         raise SpecError.of(
             message, mask.condition.span, "reduce it with `any(…)` or `all(…)`, or pick an entry"
         )
-    return Mask(apply("and", each, closes) if domain.many else closes, mask.span)
+    return _closing(domain, closes, mask.span)
+
+
+def _closing(domain: Domain, closes: Node, span: Span) -> Mask:
+    return Mask(apply("and", nodes.every_option(BOOL_OPTIONS), closes) if domain.many else closes, span)
 
 
 def condition(checker: Checker, when: tree.Expression | None) -> Node:
@@ -89,6 +96,6 @@ def under(when: Node, factor: Factor, span: Span) -> list[Factor]:
 
 
 def refuse_states(node: Node, what: str) -> None:
-    if states := node.reading(Role.STATE):
+    if node.reads_states:
         hint = "make it a `state` too: a memory must be known from the data and the weights alone"
-        raise Mismatch(f"{what} cannot read the hidden state `{states[0].name}`", hint)
+        raise Mismatch(f"{what} cannot read the hidden state `{node.reading(Role.STATE)[0].name}`", hint)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from decisionlang import limits
-from decisionlang.analysis import branches, calls, comparisons
+from decisionlang.analysis import branches, calls, comparisons, maps
 from decisionlang.analysis.scope import Scope, located
 from decisionlang.errors import SpecError, listed
 from decisionlang.graph import nodes
@@ -206,6 +206,8 @@ class Checker:
         return functools.reduce(lambda left, step: apply(step[0], left, step[1]), steps, first)
 
     def _index(self, index: tree.Index) -> Node:
+        if grid := maps.named(self, index.table):
+            return maps.tile(self, grid, index)
         table = self.check(index.table, NUMBER)
         if len(index.indices) > len(table.axes):
             fault = f"runs over only {listed(table.axes)}" if table.axes else "is not a table"

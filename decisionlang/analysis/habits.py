@@ -25,6 +25,7 @@ _WRITTEN_HERE = {
     "normal(mean, sd)": "dnorm gaussian N",
     "student_t(1, centre, scale)": "cauchy Cauchy",
     "student_t(1, 0, scale, min = 0)": "halfcauchy half_cauchy HalfCauchy",
+    "ordered(score, first_cut, gap, …)": "ordered_logistic OrderedLogistic polr",
     "integer": "int",
     "number": "real float double numeric",
     "bool": "boolean logical",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from decisionlang.analysis.declarations import declared_type, slot_axes
-from decisionlang.analysis.scope import AlreadyReported, Scope
+from decisionlang.analysis.maps import is_grid
+from decisionlang.analysis.scope import AlreadyReported, Scope, whole_map
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
+from decisionlang.graph.conversions import refuse_slots
 from decisionlang.graph.nodes import Node, Role, Variable, apply
 from decisionlang.graph.story import Carry, Story
 from decisionlang.ops.types import BOOL, NUMBER, OptionSet
@@ -67,6 +69,7 @@ class History:
         many = self._declared_many(name)
         exists = apply("not", self.story.opens[level])
         value = nodes.stack(many, values) if many else values[0]
+        refuse_slots("`previous`", value.type.options, *value.axes)
         return value, apply("and", exists, happened) if happened else exists
 
     def _declared_many(self, name: tree.Name) -> OptionSet | None:
@@ -83,7 +86,9 @@ class History:
             values = [Variable(label, Role.PREVIOUS, declared.type.over(()), name.span) for _ in range(count)]
             return values, Variable(label, Role.PREVIOUS, BOOL, name.span) if statement.when else None
         if isinstance(statement, tree.Feature):
-            self.scope.refuse_label(name)
+            self.scope.refuse_opaque(name)
+            if is_grid(statement.type):
+                raise whole_map(name)
             slot = next(slot for slot in statement.slots if slot.name.text == name.text)
             type = declared_type(self.scope, statement.type).type
             type = type.over(slot_axes(self.scope, slot)[0] + type.axes)

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from decisionlang.analysis.habits import other_name
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
-from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
-from decisionlang.graph.story import Feature
+from decisionlang.graph.conversions import refuse_slots
+from decisionlang.graph.nodes import MapVariable, Mismatch, Node, Role, Variable
+from decisionlang.graph.story import Feature, Long
 from decisionlang.ops.types import BOOL, NEWCOMER, NUMBER, Kind, OptionSet, Type
 from decisionlang.syntax import tree
 
@@ -29,13 +30,15 @@ def located(span: Span) -> Iterator[None]:
         raise SpecError.of(mismatch.message, mismatch.span or span, mismatch.hint) from None
 
 
-def not_supported(what: str, span: Span) -> Exception:
-    return SpecError.of(f"{what} is not supported yet", span)
+def whole_map(name: tree.Name) -> Exception:
+    hint = f"read a tile with `{name.text}[x, y]`, or the way to one with `steps({name.text}, …)`"
+    return SpecError.of(f"`{name.text}` is a whole map, which cannot be used here", name.span, hint)
 
 
 class Scope:
     def __init__(self, raw_columns: bool = False, sizes: Mapping[str, Sequence[str]] | None = None) -> None:
         self._sizes = sizes or {}
+        self.long: Long | None = None
         self.labels: set[str] = set()
         self.sets: dict[str, OptionSet] = {}
         self.values: dict[str, Node] = {}
@@ -68,7 +71,7 @@ class Scope:
         self.declared[name.text] = name.span
         if isinstance(value, OptionSet):
             self.sets[name.text] = value
-            for position, option in enumerate(value.options):
+            for position, option in enumerate(() if value.are_slots else value.options):
                 self._owners.setdefault(option, {})[value] = position
         else:
             self.values[name.text] = value
@@ -77,7 +80,10 @@ class Scope:
         options = tuple(self._sizes.get(name, [NEWCOMER]))
         return OptionSet(name, options, ((),) * len(options), from_data=True)
 
-    def refuse_label(self, name: tree.Name) -> None:
+    def refuse_opaque(self, name: tree.Name) -> None:
+        """Labels and maps are not values that an expression can use."""
+        if isinstance(self.values.get(name.text), MapVariable):
+            raise whole_map(name)
         if name.text in self.labels:
             hint = f"as in `weight w per {name.text} ~ …`; to compare its values, declare them as a `set`"
             raise SpecError.of(f"`{name.text}` is a label, which only `per` can read", name.span, hint)
@@ -114,6 +120,8 @@ class Scope:
 
     def position(self, options: OptionSet, key: tree.Name | tree.Number) -> int:
         text = key.text if isinstance(key, tree.Name) else f"{key.value:.15g}"
+        with located(key.span):
+            refuse_slots(f"naming `{text}`", options)
         if options not in self.owners(text):
             hint = did_you_mean(text, options.options) or f"its options are {listed(options.options)}"
             raise SpecError.of(f"`{text}` is not an option of `{options}`", key.span, hint)
@@ -136,6 +144,9 @@ class Scope:
     def is_known(self, name: str) -> bool:
         return self.is_value(name) or bool(self.owners(name))
 
+    def may_be_declared(self, name: str) -> bool:
+        return name in self.statements or name in self.broken or bool(did_you_mean(name, self.declared))
+
     def resolve(self, name: tree.Name, expected: Type | None) -> Node:
         """The one reading of a bare name that fits its place."""
         text = name.text
@@ -152,12 +163,14 @@ class Scope:
             owners = {}
         if declared is not None and not owners:
             if isinstance(declared, Variable) and declared.name == text:
-                self.refuse_label(name)
+                self.refuse_opaque(name)
             self.used.append(name)
             return declared
         if declared is None and len(owners) == 1:
             return nodes.option(*next(iter(owners.items())))
         if not owners:
+            if wanted and wanted.are_slots and not self.may_be_declared(text):
+                refuse_slots(f"naming `{text}`", wanted)
             raise self.unknown(
                 name, [*self.declared, *self.keys, *(wanted.options if wanted else self._owners)]
             )

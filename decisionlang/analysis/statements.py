@@ -6,13 +6,16 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from decisionlang.analysis import declarations, draws, weights
+import networkx as nx
+
+from decisionlang.analysis import declarations, draws, listing, maps, weights
 from decisionlang.analysis.carrying import Carrier
 from decisionlang.analysis.declarations import Declared, declared_type, slot_axes
 from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.history import History
-from decisionlang.analysis.scope import AlreadyReported, Scope, located, not_supported
+from decisionlang.analysis.scope import AlreadyReported, Scope, located
 from decisionlang.errors import Diagnostic, Span, SpecError
+from decisionlang.graph.conversions import refuse_slots
 from decisionlang.graph.nodes import Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Feature, Marked, Response, Story
 from decisionlang.graph.zeros import reads_weights
@@ -28,16 +31,17 @@ Sizes = Mapping[str, Sequence[str]]
 def build_story(statements: Sequence[tree.Statement], sizes: Sizes | None = None) -> Story:
     """Raises one `SpecError` for all the statements at fault."""
     story = _Builder(statements, set(), sizes or {}).build()
-    # Whether a memory depends on weights is settled by lines below those that read it.
-    while learning := [
-        carry.variable
-        for carry in story.carries
-        if reads_weights(carry.source) and not carry.variable.learned
-    ]:
-        for variable in learning:
-            variable.learned = True
-    learned = {carry.variable.name for carry in story.carries if carry.variable.learned}
+    learned = _learned(story)
     return _Builder(statements, learned, sizes or {}).build() if learned else story
+
+
+def _learned(story: Story) -> set[str]:
+    """The memories that depend on weights, which is settled by lines below those that read them."""
+    memories = {carry.variable: carry.source for carry in story.carries if carry.variable.role is Role.MEMORY}
+    feeds = nx.DiGraph((read, memory) for memory, source in memories.items() for read in source.reads)
+    feeds.add_nodes_from(memories)
+    first = [memory for memory, source in memories.items() if reads_weights(source)]
+    return {memory.name for layer in nx.bfs_layers(feeds, first) for memory in layer}
 
 
 def _with_masks(statements: Sequence[tree.Statement]) -> Iterator[tuple[tree.Statement, list[tree.Mask]]]:
@@ -71,6 +75,7 @@ class _Builder:
         self.scope.previous = self.history.previous
         self.scope.statements = {name: each for each in statements[::-1] for name in _introduced(each)}
         self.carrier = Carrier(self.checker, self.history, learned)
+        self.long = next((each for each in statements if isinstance(each, tree.Long)), None)
         self.decided: set[str] = set()
 
     def build(self) -> Story:
@@ -95,6 +100,7 @@ class _Builder:
         self.history.connect()
         self.story.features += self.scope.columns.values()
         self.carrier.connect()
+        maps.note_summaries(self.story)
         return self.story
 
     def _give_up_on(self, statement: tree.Statement) -> None:
@@ -122,6 +128,11 @@ class _Builder:
             case tree.Set():
                 for name in statement.names:
                     self.scope.declare(name, declarations.option_set(statement, name))
+                    # At once, so that no line above the `long` can miss it.
+                    if self.long and self.long.set_name.text == name.text:
+                        self._long(self.long)
+            case tree.Long():
+                self._long(statement)
             case tree.Group() | tree.Order():
                 self.history.declare(statement)
             case tree.Keep():
@@ -132,6 +143,7 @@ class _Builder:
             case tree.Weight():
                 for slot in statement.slots:
                     weights.declare(self.story, self.checker, statement, slot)
+                    refuse_slots("a weight", *self.story.weights[-1].variable.axes, span=slot.span)
             case tree.Let():
                 self._let(statement)
             case tree.Function():
@@ -152,8 +164,12 @@ class _Builder:
                     "a `mask` must stand right below a decision, a state or a state's update",
                     "move any `let` or `feature` that it needs above that statement",
                 )
-            case _:
-                raise not_supported("`long`", statement.span)
+
+    def _long(self, statement: tree.Long) -> None:
+        if statement is not self.long:
+            raise Mismatch("a spec has one `long` statement", "a file's lines can run over only one set")
+        if self.story.long is None:
+            self.story.long = self.scope.long = listing.declare(self.scope, statement)
 
     def _mark(self, name: tree.Name, value: Node) -> Marked:
         self.scope.declare(name, value)
@@ -170,6 +186,11 @@ class _Builder:
             self.story.reports.append(mark)
 
     def _feature(self, statement: tree.Feature, slot: tree.Slot) -> None:
+        pattern = statement.column.text if statement.column else None
+        if maps.is_grid(statement.type):
+            self.story.features.append(Feature(maps.variable(self.scope, statement, slot), pattern))
+            self.scope.declare(slot.name, self.story.features[-1].variable)
+            return
         if isinstance(statement.type, tree.Name) and statement.type.text == "label":
             if statement.response:
                 raise Mismatch(
@@ -186,7 +207,6 @@ class _Builder:
         variable = Variable(slot.name.text, Role.FEATURE, type, slot.name.span)
         if statement.response:
             self.story.responses.append(self._response(slot.name, variable, statement.response))
-        pattern = statement.column.text if statement.column else None
         self.story.features.append(Feature(variable, pattern, excepted, declared.whole, declared.many))
         self.scope.declare(slot.name, variable)
 

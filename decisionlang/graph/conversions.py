@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from decisionlang.errors import Span
 from decisionlang.graph.nodes import ZERO, Mismatch, Node, apply, constant, joined, same
 from decisionlang.ops.types import BOOL, Kind, OptionSet, Type, option_type
 
@@ -53,7 +54,9 @@ def as_option(node: Node, options: OptionSet, guarded: bool = False) -> Node:
         return node
     if options.low is None or not is_numeric(node):
         hint = None
-        if options in node.axes:
+        if options.are_slots and options not in node.axes:
+            hint = slots_hint(options)
+        elif options in node.axes:
             hint = "utilities go inside `softmax(…)`, and shares inside `chance(…)`"
         elif is_numeric(node):
             hint = f"write an option by its name, such as `{options.options[0]}`"
@@ -63,6 +66,22 @@ def as_option(node: Node, options: OptionSet, guarded: bool = False) -> Node:
     if converted.op == "constant" and not (guarded or converted.axes) and np.isnan(converted.detail).all():
         raise Mismatch(out_of_range(as_number(node).detail.item(), options))
     return converted
+
+
+def slots_hint(options: OptionSet) -> str:
+    return (
+        f"declare `set {options} {{ … }}` above; or for a weight by option, "
+        f'read `feature name[{options}]: label from "…"` and write `weight w per name`'
+    )
+
+
+def refuse_slots(what: str, *sets: OptionSet | None, span: Span | None = None) -> None:
+    for options in sets:
+        if options and options.are_slots:
+            message = (
+                f"{what} needs options that are the same on every row, but each lists its own `{options}`"
+            )
+            raise Mismatch(message, slots_hint(options), span)
 
 
 def out_of_range(number: float, options: OptionSet) -> str:

@@ -8,8 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decisionlang import limits
-from decisionlang.graph import nodes
-from decisionlang.graph.conversions import as_bool, as_number, as_option, is_truth, lined_up
+from decisionlang.errors import counted
+from decisionlang.graph import nodes, structured
+from decisionlang.graph.conversions import (
+    as_bool,
+    as_number,
+    as_option,
+    describe,
+    is_truth,
+    lined_up,
+    refuse_slots,
+)
 from decisionlang.graph.evaluator import descend
 from decisionlang.graph.laws import Domain, Law, Part, log_marginals, weighed
 from decisionlang.graph.nodes import (
@@ -125,18 +134,64 @@ def _uniform(domain: Domain) -> Law:
     return Law((Part(_evenly(domain)),), domain.open)
 
 
-def _softmax(domain: Domain, utility: Node) -> Law:
+def _utility(domain: Domain, utility: Node, name: str) -> Node:
     if domain.outcomes is BOOL_OPTIONS:
         raise Mismatch(
-            "`softmax` chooses one option of a set", "for a `bool` or a `many`, use `logistic(score)`"
+            f"`{name}` chooses one option of a set", "for a `bool` or a `many`, use `logistic(score)`"
         )
     utility = _within(as_number(utility), domain.axes, "the utility")
     if not utility.axes:
         raise Mismatch(
-            f"`softmax` needs a utility for each `{domain.outcomes}`, but this is one number",
+            f"`{name}` needs a utility for each `{domain.outcomes}`, but this is one number",
             f"give it a feature or a weight declared with `[{domain.outcomes}]`",
         )
+    return utility
+
+
+def _softmax(domain: Domain, utility: Node) -> Law:
+    utility = _utility(domain, utility, "softmax")
     return Law((Part(_normalised(domain, utility)),), domain.open, utility=utility)
+
+
+def _positive(op: str, value: Node) -> Node:
+    if value.op == "constant" and (value.detail <= 0).any():
+        raise Mismatch(f"a {op} of {value.detail.min():g} is not above 0")
+    return apply(op, value)
+
+
+def _nested(domain: Domain, utility: Node, nest: Node, scale: Node) -> Law:
+    utility = _utility(domain, utility, "nested")
+    if nest.type.kind not in (Kind.OPTION, Kind.BOOL) or nest.axes != domain.axes:
+        hint = "with `set Nest { rail, road }`, it is a table such as `{ train: rail, else: road }`"
+        raise Mismatch(
+            f"`nested` needs the nest of each `{domain.outcomes}`, but this is {describe(nest)}", hint
+        )
+    scale = _positive("scale", _within(scale, (nest.type.options,), "the scale"))
+    scale = nodes.pick(scale, [0], [nest]) if scale.axes else scale
+    return Law(
+        (Part(_normalised(domain, structured.nested_utility(domain, utility, nest, scale))),), domain.open
+    )
+
+
+def _ordered(domain: Domain, score: Node, first_cut: Node, *written: Node) -> Law:
+    if domain.many or len(domain.outcomes) < 2:
+        raise Mismatch("`ordered` chooses one of two or more options", "for a `many`, use `logistic(score)`")
+    refuse_slots("`ordered`", domain.outcomes)
+    gaps = [entry for each in written for entry in _entries(_positive("gap", each))]
+    if len(gaps) != len(domain.outcomes) - 2:
+        needed = counted(len(domain.outcomes) - 2, "gap")
+        message = f"the {len(domain.outcomes)} options of `{domain.outcomes}` need {needed}, not {len(gaps)}"
+        raise Mismatch(message, "each gap lies between two cuts; a table of gaps counts as its entries")
+    score, first_cut = _within(score, (), "the score"), _within(first_cut, (), "a cut")
+    return _restricted(domain, structured.ordered_log_table(domain, score, first_cut, gaps), TRUE)
+
+
+def _entries(gaps: Node) -> list[Node]:
+    refuse_slots("a table of gaps", *gaps.axes)
+    _within(gaps, gaps.axes[:1], "a gap")
+    return [
+        nodes.pick(gaps, [0], [nodes.option(axis, at)]) for axis in gaps.axes for at in range(len(axis))
+    ] or [gaps]
 
 
 def _logistic(domain: Domain, score: Node) -> Law:
@@ -234,6 +289,7 @@ class Distribution:
     lower: Callable[..., Law]
     outcomes: tuple[str, ...] = ()
     """The parameters that are themselves values or distributions of what is drawn."""
+    repeats_last: bool = False
 
 
 DISTRIBUTIONS: dict[str, Distribution] = {
@@ -243,4 +299,6 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "uniform": Distribution((), _uniform),
     "tremble": Distribution(("value", "p"), _tremble, ("value",)),
     "mix": Distribution(("p", "a", "b"), _mix, ("a", "b")),
+    "nested": Distribution(("utility", "nest", "scale"), _nested),
+    "ordered": Distribution(("score", "first_cut", "gap"), _ordered, repeats_last=True),
 }

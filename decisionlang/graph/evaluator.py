@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from decisionlang.graph.nodes import Node, Variable
+from decisionlang.graph import compact
+from decisionlang.graph.nodes import MapVariable, Node, Variable
+from decisionlang.graph.nodes import descend as descend
 from decisionlang.ops.library import NUMPY, Library
+from decisionlang.ops.maps import MapNumbers
 from decisionlang.ops.types import Array
 
-
-def descend(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> Iterator[Node]:
-    """Each node under `roots` once, arguments first, going no further down where `stop` holds."""
-    seen: set[Node] = set()
-    waiting = [(root, False) for root in reversed(list(roots))]
-    while waiting:
-        node, ready = waiting.pop()
-        if ready:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            waiting.append((node, True))
-            if not stop(node):
-                waiting.extend((arg, False) for arg in reversed(node.args))
+# Past this many entries in a table, NumPy works through the rows in chunks, which stay in the cache.
+CHUNK_ENTRIES = 2**20
 
 
 class Evaluator:
@@ -31,12 +22,13 @@ class Evaluator:
 
     def __init__(self, outputs: Sequence[Node], given: Callable[[Node], bool] = lambda node: False) -> None:
         def is_input(node: Node) -> bool:
-            return isinstance(node, Variable) or (bool(node.reads) and given(node))
+            return isinstance(node, Variable) or (node.op != "constant" and given(node))
 
         nodes = list(descend(outputs, is_input))
         self.outputs = tuple(outputs)
         self.inputs = [node for node in nodes if is_input(node)]
         self._steps = [node for node in nodes if not is_input(node)]
+        self._widest = max((node.type.size for node in nodes), default=1)
         self._last_reader = {arg: node for node in self._steps for arg in node.args}
         for output in self.outputs:
             self._last_reader.pop(output, None)
@@ -44,12 +36,60 @@ class Evaluator:
     def __call__(self, known: Mapping[Node, Array], xp: Library = NUMPY) -> list[Array]:
         values = {node: known[node] for node in self.inputs}
         with np.errstate(all="ignore"):
-            for node in self._steps:
-                values[node] = node.compute(xp, [values[arg] for arg in node.args])
-                for arg in node.args:
-                    if self._last_reader.get(arg) is node:
-                        values.pop(arg, None)
+            if xp is NUMPY and self._widest * _rows(values.values()) > CHUNK_ENTRIES:
+                return self._in_bulk(values, known)
+            self._run(self._steps, values, lambda node, arguments: node.compute(xp, arguments))
         return [values[node] for node in self.outputs]
+
+    def _run(self, steps: Sequence[Node], values: dict[Node, Array], compute: Callable[..., Array]) -> None:
+        for node in steps:
+            values[node] = compute(node, [values[arg] for arg in node.args])
+            for arg in node.args:
+                if self._last_reader.get(arg) is node:
+                    values.pop(arg, None)
+
+    def _in_bulk(self, values: dict[Node, Array], known: Mapping[Node, Array]) -> list[Array]:
+        for grid in self.inputs:
+            if isinstance(grid, MapVariable) and not set(grid.summaries).isdisjoint(self._steps):
+                values |= _summaries(grid, known)
+        rest = self if len(values) == len(self.inputs) else Evaluator(self.outputs, values.__contains__)
+        return rest._in_chunks(values)
+
+    def _in_chunks(self, known: Mapping[Node, Array]) -> list[Array]:
+        values = {node: known[node] for node in self.inputs}
+        count, varying = _rows(values.values()), []
+        for node in self._steps:
+            if all(arg in values and values[arg].shape[-1] == 1 for arg in node.args):
+                values[node] = node.compute(NUMPY, [values[arg] for arg in node.args])
+            else:
+                varying.append(node)
+        found = {node: np.empty((*node.type.shape, count)) for node in self.outputs if node not in values}
+        length = max(1, CHUNK_ENTRIES // max((node.type.size for node in varying), default=1))
+        for start in range(0, count if varying else 0, length):
+            rows = slice(start, start + length)
+            chunk = {node: at_rows(value, rows) for node, value in values.items()}
+            self._run(varying, chunk, compact.compute)
+            for node, whole in found.items():
+                whole[..., rows] = compact.as_floats(chunk[node])
+        return [found[node] if node in found else values[node] for node in self.outputs]
+
+
+def _rows(values: Iterable[Array]) -> int:
+    return max([value.shape[-1] for value in values], default=1)
+
+
+def _summaries(grid: MapVariable, known: Mapping[Node, Array]) -> dict[Node, Array]:
+    """All in one pass over the rows, and kept with the map's numbers for as long as the inputs are these."""
+    numbers = known[grid]
+    evaluator = Evaluator([node for node in grid.summaries if all(each in known for each in node.reads)])
+    others = [known[node] for node in evaluator.inputs if node is not grid]
+    if not isinstance(numbers, MapNumbers):
+        return {}
+    kept = numbers.summaries
+    if not kept or list(map(id, kept[0])) != list(map(id, others)):
+        kept = others, dict(zip(evaluator.outputs, evaluator._in_chunks(known), strict=True))
+        numbers.summaries = kept
+    return kept[1]
 
 
 def evaluate(node: Node, known: Mapping[Node, Array], xp: Library = NUMPY) -> Array:

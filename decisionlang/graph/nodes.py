@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
@@ -20,6 +20,7 @@ from decisionlang.ops.types import BOOL, BOOL_OPTIONS, NUMBER, Array, Kind, Opti
 
 _serials = itertools.count()
 LONGEST_RUN = 16
+_FEW_READS = 64
 
 
 class Mismatch(Exception):
@@ -56,9 +57,19 @@ class Node:
     def __init__(self, op: str, args: tuple[Node, ...], type: Type, detail: Any = None) -> None:
         check_size(type)
         self.op, self.args, self.type, self.detail = op, args, type, detail
-        self.reads: frozenset[Variable] = _reads(args)
+        if (reads := _few_reads(args)) is not None:
+            self.reads = reads
+        self.reads_weights: bool = any(arg.reads_weights for arg in args)
+        self.reads_states: bool = any(arg.reads_states for arg in args)
         self.serial = next(_serials)
         self.span: Span | None = None
+
+    @functools.cached_property
+    def reads(self) -> frozenset[Variable]:
+        known = (
+            node for node in descend([self], lambda node: "reads" in vars(node)) if "reads" in vars(node)
+        )
+        return frozenset().union(*(node.reads for node in known))
 
     @property
     def axes(self) -> tables.Axes:
@@ -93,25 +104,53 @@ class Node:
         return xp.smoothly(function.compute, *lined) if function.curved else function.compute(xp, *lined)
 
 
-def _reads(args: Sequence[Node]) -> frozenset[Variable]:
-    """Shared with an argument where it can be, so that a long chain does not copy it at each step."""
+def descend(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> Iterator[Node]:
+    """Each node under `roots` once, arguments first, going no further down where `stop` holds."""
+    seen: set[Node] = set()
+    waiting = [(root, False) for root in reversed(list(roots))]
+    while waiting:
+        node, ready = waiting.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            waiting.append((node, True))
+            if not stop(node):
+                waiting.extend((arg, False) for arg in reversed(node.args))
+
+
+def _few_reads(args: Sequence[Node]) -> frozenset[Variable] | None:
+    """None where they are many: a long chain would hold its variables once for each of its steps."""
+    if not all("reads" in vars(arg) and len(arg.reads) <= _FEW_READS for arg in args):
+        return None
     widest = max((arg.reads for arg in args), key=len, default=frozenset())
-    others = [arg.reads for arg in args if arg.reads is not widest and not arg.reads <= widest]
+    others = [arg.reads for arg in args if not arg.reads <= widest]
     return widest.union(*others) if others else widest
 
 
 class Variable(Node):
     """A leaf whose value comes from outside the expression graph."""
 
-    def __init__(self, name: str, role: Role, type: Type, span: Span | None) -> None:
+    def __init__(self, name: str, role: Role, type: Type, span: Span | None, learned: bool = False) -> None:
         super().__init__("variable", (), type)
         self.name, self.role, self.span = name, role, span
         self.reads = frozenset([self])
-        self.learned = False
-        """Whether this is a memory that depends on weights; known once the whole story is read."""
+        self.learned = learned
+        """Whether this is a memory that depends on weights."""
+        self.reads_weights, self.reads_states = learned or role is Role.WEIGHT, role is Role.STATE
 
     def __repr__(self) -> str:
         return f"<{self.role.value} {self.name}: {self.type}>"
+
+
+class MapVariable(Variable):
+    """A `grid` feature."""
+
+    def __init__(self, name: str, span: Span, tiles: OptionSet, outside: int) -> None:
+        super().__init__(name, Role.FEATURE, Type(Kind.MAP), span)
+        self.tiles, self.outside = tiles, outside
+        self.summaries: list[Node] = []
+        """Totals over parts of the map, which are small to keep but dear to work out."""
 
 
 def in_order(variables: Iterable[Variable]) -> list[Variable]:
@@ -127,7 +166,7 @@ def _make(op: str, args: Sequence[Node], type: Type, detail: Hashable = None) ->
     if (node := _interned.get(key)) is not None:
         return node
     node = Node(op, tuple(args), type, detail)
-    if not node.reads:
+    if all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
             return constant(node.compute(NUMPY, [arg.detail for arg in args]), type)
     return _interned.setdefault(key, node)

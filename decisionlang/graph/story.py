@@ -35,7 +35,7 @@ class Feature:
     def labels(self) -> OptionSet | None:
         """Its set, if it is a label."""
         options = self.variable.type.options
-        return options if options and options.from_data else None
+        return options if options and options.from_data and not options.are_slots else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +216,12 @@ class Story:
     @property
     def states(self) -> list[Factor]:
         return [factor for factor in self.factors if factor.kind == "state"]
+
+    @property
+    def nest_scales(self) -> list[Node]:
+        """The `scale` of each `nested`, as it was written: one number, or a table over the nests."""
+        tables = [factor.log_table for factor in self.factors]
+        return [node.args[0] for node in nodes.descend(tables) if node.op == "scale"]
 
     def state_marks(self) -> list[Marked]:
         """Each state just after the last decision, or at its own line if that is lower."""

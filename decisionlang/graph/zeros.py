@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import descend
-from decisionlang.graph.nodes import TRUE, ZERO, Node, Role, apply
+from decisionlang.graph.nodes import TRUE, ZERO, Node, apply
 
 
 def reads_weights(node: Node) -> bool:
-    return any(variable.role is Role.WEIGHT or variable.learned for variable in node.reads)
+    return node.reads_weights
 
 
 def may_be_nonzero(table: Node) -> Node:

@@ -6,12 +6,13 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from decisionlang.ops import maps, paths
 from decisionlang.ops.library import Library
 from decisionlang.ops.types import Array, Kind
 
 WHOLE_TOLERANCE = 1e-9
 _ROUNDING = 1e-12
-_NAN = float("nan")
+_NAN, _INF = float("nan"), float("inf")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Elementwise:
 @dataclass(frozen=True)
 class Reduction:
     compute: Callable[[Library, Array, tuple[int, ...]], Array]
+    neutral: float
+    """An entry that changes nothing."""
     takes: Kind = Kind.NUMBER
     gives: Kind = Kind.NUMBER
 
@@ -49,10 +52,18 @@ def _power(xp: Library, base: Array, exponent: Array) -> Array:
     return xp.where(xp.isnan(base) | xp.isnan(exponent), _NAN, xp.power(base, exponent))
 
 
-def _position(xp: Library, x: Array, low: Array, size: Array) -> Array:
+def _whole(xp: Library, x: Array) -> Array:
     nearest = xp.round(x)
-    fits = (xp.abs(x - nearest) <= WHOLE_TOLERANCE) & (nearest >= low) & (nearest < low + size)
-    return xp.where(fits, nearest - low, _NAN)
+    return xp.where(xp.abs(x - nearest) <= WHOLE_TOLERANCE, nearest, _NAN)
+
+
+def _position(xp: Library, x: Array, low: Array, size: Array) -> Array:
+    position = _whole(xp, x) - low
+    return xp.where((position >= 0) & (position < size), position, _NAN)
+
+
+def _positive(xp: Library, x: Array) -> Array:
+    return xp.where(x > 0, x, _NAN)
 
 
 def _probability(xp: Library, p: Array) -> Array:
@@ -88,10 +99,17 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "not": Elementwise(lambda xp, a: 1 - a, gives=Kind.BOOL, flat=True),
     "if": Elementwise(lambda xp, c, a, b: xp.where(c == 1, a, xp.where(c == 0, b, _NAN))),
     "blank": Elementwise(lambda xp, a: xp.isnan(a).astype(float), gives=Kind.BOOL, flat=True),
+    "whole": Elementwise(_whole, flat=True),
+    # These two never read weights, and run on NumPy alone.
+    "tile": Elementwise(lambda xp, *place: maps.tile(*place).astype(float), flat=True),
+    "steps": Elementwise(lambda xp, *search: paths.steps(*search), flat=True),
     "position": Elementwise(_position, flat=True),
     "numbered": Elementwise(lambda xp, option, low: xp.where(option < 0, _NAN, option + low), flat=True),
     "probability": Elementwise(_probability),
     "shares": Elementwise(_shares),
+    "scale": Elementwise(_positive),
+    "gap": Elementwise(_positive),
+    "log1mexp": _curve(lambda xp, x: xp.log(-xp.expm1(-x))),
     "logaddexp": _curve(lambda xp, a, b: xp.logaddexp(a, b)),
     "log_normal_cdf": _curve(lambda xp, x: xp.log_normal_cdf(x)),
     "minimum": _curve(lambda xp, a, b: xp.minimum(a, b)),
@@ -131,15 +149,17 @@ def _any(xp: Library, table: Array, axes: tuple[int, ...]) -> Array:
 
 
 REDUCTIONS: dict[str, Reduction] = {
-    "sum": Reduction(lambda xp, table, axes: xp.sum(table, axes)),
-    "mean": Reduction(lambda xp, table, axes: xp.mean(table, axes)),
-    "min": Reduction(_unless_blank(lambda xp, table, axes: xp.min(table, axes))),
-    "max": Reduction(_unless_blank(lambda xp, table, axes: xp.max(table, axes))),
-    "logsumexp": Reduction(_logsumexp),
-    "any": Reduction(_any, Kind.BOOL, Kind.BOOL),
-    "all": Reduction(lambda xp, table, axes: 1 - _any(xp, 1 - table, axes), Kind.BOOL, Kind.BOOL),
+    "sum": Reduction(lambda xp, table, axes: xp.sum(table, axes), 0),
+    "mean": Reduction(lambda xp, table, axes: xp.mean(table, axes), _NAN),
+    "min": Reduction(_unless_blank(lambda xp, table, axes: xp.min(table, axes)), _INF),
+    "max": Reduction(_unless_blank(lambda xp, table, axes: xp.max(table, axes)), -_INF),
+    "logsumexp": Reduction(_logsumexp, -_INF),
+    "any": Reduction(_any, 0, Kind.BOOL, Kind.BOOL),
+    "all": Reduction(lambda xp, table, axes: 1 - _any(xp, 1 - table, axes), 1, Kind.BOOL, Kind.BOOL),
     "argmax": Reduction(
-        _unless_blank(lambda xp, table, axes: xp.argmax(table, axes[0]).astype(float)), gives=Kind.OPTION
+        _unless_blank(lambda xp, table, axes: xp.argmax(table, axes[0]).astype(float)),
+        -_INF,
+        gives=Kind.OPTION,
     ),
 }
 

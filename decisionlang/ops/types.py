@@ -1,8 +1,8 @@
 """Sets of options, and the types of values.
 
 Every value is a float64 array with one axis per set and a last axis of rows (of length 1 where all
-rows agree). A bool is 0 or 1 and an option is its position in its set. NaN stands for a value that
-is blank or undefined, and spreads to whatever needs it.
+rows agree). A bool is 0 or 1 and an option is its position in its set; for a map, see `maps`.
+NaN stands for a value that is blank or undefined, and spreads to whatever needs it.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ class OptionSet:
     """The first option, where the set is a range of integers."""
     from_data: bool = False
     """Its options are whatever the data holds. Until that is read, it has only `NEWCOMER`."""
+    are_slots: bool = False
+    """Its options are the places in each row's own list, so one means nothing on another row."""
 
     def __len__(self) -> int:
         return len(self.options)
@@ -50,6 +52,7 @@ class Kind(Enum):
     BOOL = "bool"
     OPTION = "option"
     DISTRIBUTION = "distribution"
+    MAP = "map"
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import decisionlang as dl
 from decisionlang.analysis.calls import BUILT_IN
 from decisionlang.bundled import SPECS
 from decisionlang.data import schema
-from decisionlang.errors import DecisionError
+from decisionlang.errors import DecisionError, Source, SpecError
 from decisionlang.ops.types import Kind
 from decisionlang.syntax.mistakes import STATEMENT_WORDS
+from decisionlang.syntax.parser import parse_spec
 
 _UNUSUAL = """
 set A, B { p, q, r }
@@ -93,6 +94,34 @@ def mutant(rng):
             changes = [*[rng.choice(family)] * 6, rng.choice(_FAMILIES[1]), "", f"{word} {other}", *wrapped]
             text = text[: token.start()] + rng.choice(changes) + text[token.end() :]
     return text
+
+
+_DEBRIS = [
+    *"()[]{}\"'#.,:|~=<>-+*/\\\n\r\t\0 09_e\ufeff\u00a0\u2028\u00b2\u0663\u00e9\u91d1\U0001f600\ud800",
+    *["..", "match", " match ", " else ", " if ", " per ", "<-", "&&", "1e999", "9" * 5000, "(" * 300],
+]
+
+
+def garbled(rng):
+    """Damage that pays no heed to where words begin and end."""
+    text = rng.choice(ORIGINALS)
+    start = text.rfind("\n", 0, rng.randrange(len(text))) + 1
+    text = text[start : start + rng.choice([40, 200, 2000])]
+    for _ in range(rng.choice([1, 1, 2, 5, 20])):
+        at, other = rng.randint(0, len(text)), rng.randint(0, len(text))
+        inserted = rng.choice(["", rng.choice(_DEBRIS), rng.choice(_DEBRIS) * 50, text[other : other + 30]])
+        text = text[:at] + inserted + text[at + rng.choice([0, 0, 1, 10]) :]
+    return text
+
+
+def parses(text):
+    """Whether the text parsed. If it did not, it must have got an error with a place."""
+    try:
+        parse_spec(Source("spec", text))
+    except SpecError as error:
+        assert all(each.span for each in error.diagnostics) and str(error).encode()
+        return False
+    return True
 
 
 def _data(story, rng, rows=6):
