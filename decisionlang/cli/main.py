@@ -15,6 +15,8 @@ from typing import NoReturn
 
 from decisionlang.cli.status import Status
 
+COMPLETION_VARIABLE = "_DECISIONLANG_COMPLETE"
+
 _SECONDS_TO_UNWIND = 0.5
 _CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 
@@ -41,6 +43,10 @@ def main(arguments: Sequence[str]) -> int:
     from decisionlang.cli.terminal import messages_on_stderr, tell
     from decisionlang.errors import DecisionError, UsageError
 
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from decisionlang.cli.commands.completion import answer_shell
+
+        return answer_shell(instruction)
     try:
         with messages_on_stderr(), cli.make_context("decisionlang", list(arguments)) as context:
             status = cli.invoke(context) or Status.DONE
