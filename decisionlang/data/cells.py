@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -76,6 +76,14 @@ def many(
     if not lenient and (wrong := values[0] == UNREADABLE).any():
         raise DataError(unreadable(table, column, wrong[positions], options, span, many=True))
     return values.take(positions, axis=1)
+
+
+def among(table: Table, column: str, labels: Sequence[str], otherwise: float) -> np.ndarray:
+    """Each cell's position among labels that the data gave."""
+    place = {name: at for at, name in enumerate(labels)}
+    positions, texts = distinct(table.frame[column])
+    values = [np.nan if is_blank(text, table.blank) else place.get(label(text), otherwise) for text in texts]
+    return np.array(values, float)[positions]
 
 
 def _listed_words(text: str, find: Callable[[str], int | None]) -> list[str]:

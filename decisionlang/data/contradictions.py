@@ -8,6 +8,8 @@ import numpy as np
 
 from decisionlang.data import cells
 from decisionlang.data.dataset import Dataset
+from decisionlang.data.flags import no_flag
+from decisionlang.data.listing import runs_down
 from decisionlang.data.undefined import Trail
 from decisionlang.errors import DataError, DecisionError, Diagnostic, counted, listed
 from decisionlang.graph import nodes
@@ -15,11 +17,13 @@ from decisionlang.graph.evaluator import at_rows, evaluate
 from decisionlang.graph.nodes import Node, Role
 from decisionlang.graph.story import Factor, Mask, Story
 from decisionlang.graph.zeros import reads_weights
-from decisionlang.ops.types import Array
+from decisionlang.ops.types import Array, OptionSet
 
 
 def trail(dataset: Dataset, values: Mapping[Node, Array]) -> Trail:
-    return Trail(values, dataset.table, dataset.columns, dataset.story.carries, dataset.places)
+    return Trail(
+        values, dataset.table, dataset.columns, dataset.story.carries, dataset.places, dataset.listing
+    )
 
 
 def check_cells(dataset: Dataset) -> None:
@@ -58,12 +62,26 @@ def _column(dataset: Dataset, decision: Factor) -> str:
 
 
 def _shown(dataset: Dataset, decision: Factor, rows: Array) -> str:
-    return dataset.table.cell(dataset.table.first(rows), _column(dataset, decision))
+    row = dataset.table.first(rows)
+    if not runs_down(dataset.story.long, decision):
+        return dataset.table.cell(row, _column(dataset, decision))
+    cell, many = dataset.values[decision.cell][..., row], decision.domain.many
+    slots = np.flatnonzero(cell == 1) if many else [int(cell)] if cell >= 0 else []
+    return " ".join(_name(dataset, many or decision.domain.outcomes, slot, row) for slot in slots)
+
+
+def _name(dataset: Dataset, options: OptionSet, position: int, row: int) -> str:
+    listing = dataset.listing
+    return (
+        listing.name(position, row) if listing and options == listing.options else options.options[position]
+    )
 
 
 def unreadable(dataset: Dataset, decision: Factor, rows: Array) -> Diagnostic:
     domain = decision.domain
     expected, column = domain.many or domain.outcomes, _column(dataset, decision)
+    if dataset.listing and runs_down(dataset.story.long, decision):
+        return no_flag(dataset.listing, decision, column, rows)
     return cells.unreadable(dataset.table, column, rows, expected, decision.cell.span, many=bool(domain.many))
 
 
@@ -88,7 +106,7 @@ def masked(dataset: Dataset, decision: Factor, rows: Array, values: Mapping[Node
     word = (
         _shown(dataset, decision, rows)
         if decision.domain.many
-        else decision.domain.outcomes.options[int(chosen)]
+        else _name(dataset, decision.domain.outcomes, int(chosen), dataset.table.first(rows))
     )
     what = "an option there" if decision.domain.many else word
     message = f"`{decision.name}` is {word}, but {what} is masked ({dataset.places(rows)})"
@@ -97,23 +115,32 @@ def masked(dataset: Dataset, decision: Factor, rows: Array, values: Mapping[Node
 
 def _mask_hint(dataset: Dataset, decision: Factor, mask: Mask, rows: Array, chosen: Array) -> str | None:
     for feature in mask.closes.reading(Role.FEATURE):
-        if feature.axes == (decision.domain.outcomes,) and (column := dataset.columns[feature][int(chosen)]):
-            cell = dataset.table.cell(dataset.table.first(rows), column)
+        if feature.axes != (decision.domain.outcomes,) or feature not in dataset.columns:
+            continue
+        table, row, entry, where = dataset.table, dataset.table.first(rows), int(chosen), "that line"
+        if (listing := dataset.listing) and feature.axes == (listing.options,):
+            table, row, entry = listing.lines, listing.at[entry, row], 0
+            where = f"{table.unit} {table.line(row)}"
+        if column := dataset.columns[feature][entry]:
+            cell = table.cell(row, column)
             return (
-                f'{column.strip()} is {cell} on that line; check whether the column means "blocked" or "open"'
+                f'{column.strip()} is {cell} on {where}; check whether the column means "blocked" or "open"'
             )
     return None
 
 
 def all_masked(dataset: Dataset, factor: Factor, rows: Array, values: Mapping[Node, Array]) -> Diagnostic:
-    outcomes, parts = factor.domain.outcomes, []
+    outcomes, row, parts, spans = factor.domain.outcomes, dataset.table.first(rows), [], []
     for mask in factor.masks:
         closes = _on_row(dataset, nodes.spread(mask.closes, (outcomes,)), rows, values) == 1
+        if dataset.listing and outcomes == dataset.listing.options:
+            closes &= dataset.listing.present[:, row]
         if closes.any():
-            closed = listed(option for option, shut in zip(outcomes.options, closes, strict=True) if shut)
+            closed = listed(_name(dataset, outcomes, at, row) for at in np.flatnonzero(closes).tolist())
+            spans.append(mask.span)
             parts.append(f"`{mask.span.text}` (line {mask.span.line}) closes {closed}")
     message = f"every option of `{factor.name}` is masked ({dataset.places(rows)})"
-    return Diagnostic(message, factor.masks[0].span, "; ".join(parts))
+    return Diagnostic(message, spans[0] if spans else factor.span, "; ".join(parts))
 
 
 def impossible(dataset: Dataset, decision: Factor, rows: Array, reason: str) -> DecisionError:
@@ -150,7 +177,8 @@ def notes_on_variety(dataset: Dataset) -> list[Diagnostic]:
     """Options that nobody chose leave their weights to the prior."""
     notes = []
     for decision in dataset.story.decisions:
-        if decision.domain.many or not (taken := dataset.taken(decision) & dataset.counted).any():
+        taken = dataset.taken(decision) & dataset.counted
+        if decision.domain.many or decision.domain.outcomes.are_slots or not taken.any():
             continue
         options = decision.domain.outcomes.options
         counts = np.bincount(dataset.values[decision.cell][taken].astype(int), minlength=len(options))

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from decisionlang.data.listing import Listing
+from decisionlang.data.portable import portable
 from decisionlang.data.table import Table
 from decisionlang.errors import Diagnostic
 from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
@@ -33,7 +35,7 @@ class Dataset:
     columns: dict[Variable, list[str | None]]
     """The column of each entry of a feature, and of each decision's cell."""
     keys: list[str] = field(default_factory=list)
-    """The columns of `group` and `order`."""
+    """The columns of `group` and `order`, and the one that joins the lines of a `long` row."""
     named: dict[str, str] = field(default_factory=dict)
     """The other columns that the caller asked for, by the name that it used."""
     messages: list[Diagnostic] = field(default_factory=list)
@@ -42,6 +44,8 @@ class Dataset:
     is_cut_short: bool = False
     """Its last sequence goes on in the next slice."""
     row_weights: Array | None = None
+    listing: Listing | None = None
+    """Given for a `long` file. `table` then has one line of each row, and only the plain columns."""
 
     def __len__(self) -> int:
         return len(self.order)
@@ -86,7 +90,16 @@ class Dataset:
             values={variable: at_rows(value, rows) for variable, value in self.values.items()},
             counted=self.counted[rows],
             row_weights=None if self.row_weights is None else self.row_weights[rows],
+            listing=self.listing and self.listing.take(rows),
         )
+
+    def source(self) -> Table:
+        """The lines and columns that were read, in input order. Loading it, or any part, gives the same."""
+        if not self.listing:
+            return portable(self.table.take(np.argsort(self.order)))
+        slots, rows = self.listing.in_input_order()
+        lines = self.listing.lines.take(self.listing.at[slots, rows])
+        return portable(replace(lines, frame=lines.frame.with_columns(self.table.frame[rows])))
 
     def parts(self, most_rows: int) -> Iterator[Dataset]:
         """Runs of whole sequences, so that large data is worked through in bounded memory."""

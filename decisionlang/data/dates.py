@@ -22,6 +22,7 @@ _MONTH_NAMES = "january february march april may june july august september octo
 _MONTHS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]*\s+")
 _CONVENTIONS = ("dmy", "mdy", "ymd")
+_DAY = 86_400_000_000
 _HINT = "write numbers, or dates such as 2026-04-03 and 2026-04-03 14:30:00"
 
 
@@ -38,7 +39,12 @@ def parse_dates(table: Table, column: str, span: Span | None) -> tuple[np.ndarra
         raise DataError(table.fault(column, np.isnan(seconds), "is not a time of day", span, _HINT))
     if has_zone.any() and not has_zone.all():
         raise DataError(table.fault(column, ~has_zone, "has no time zone, while others have one", span))
-    return ordinals * 86_400_000_000 + np.rint(seconds * 1e6).astype(np.int64), days != [""]
+    return ordinals * _DAY + np.rint(seconds * 1e6).astype(np.int64), days != [""]
+
+
+def as_datetimes(table: Table, column: str) -> pl.Series:
+    since_1970 = parse_dates(table, column, None)[0] - date(1970, 1, 1).toordinal() * _DAY
+    return pl.Series(column, since_1970).cast(pl.Datetime("us"))
 
 
 def _seconds(clock: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -70,10 +76,15 @@ def _ordinals(
         likeliest = readings[np.count_nonzero(readings, axis=1).argmax()]
         problem = "puts day and month in another order than the other dates"
         raise DataError(table.fault(column, (likeliest == 0)[positions], problem, span, _HINT))
+    if table.conventions.get(column) in _CONVENTIONS:
+        proved = readings[_CONVENTIONS.index(table.conventions[column])]
+        fitting = proved[None] if proved.all() else fitting
     if (unclear := (fitting != fitting[0]).any(axis=0)).any():
         problem = "is ambiguous: nothing in the column tells the day from the month"
         hint = "write dates with a four-digit year first, as in 2026-04-03"
         raise DataError(table.fault(column, unclear[positions], problem, span, hint))
+    if ((readings > 0) & (readings != fitting[0])).any():
+        table.conventions[column] = _CONVENTIONS[(readings == fitting[0]).all(axis=1).argmax()]
     return fitting[0][positions]
 
 

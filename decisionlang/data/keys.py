@@ -35,11 +35,11 @@ class Times(NamedTuple):
     """Dates, which never start again from one game to the next."""
 
 
-def keys(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, list[str]]:
+def keys(table: Table, column: str, span: Span | None, role: str = "a group") -> tuple[np.ndarray, list[str]]:
     """A code for each row, and the labels that the codes stand for, in natural order."""
     cells = table.frame[column]
     if cells.dtype.is_numeric():
-        _refuse_blanks(table, column, span, "group")
+        refuse_blanks(table, column, span, role)
         if cells.dtype.is_float():
             exact_up_to = 2**53 if cells.dtype == pl.Float64 else 2**24
             _refuse_rounded(table, column, (cells.abs() >= exact_up_to).to_numpy(), span)
@@ -48,7 +48,7 @@ def keys(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, list
             return codes, list(map(str, values.tolist()))
     positions, texts = distinct(cells)
     if any(is_blank(text, table.blank) for text in texts):
-        _refuse_blanks(table, column, span, "group")
+        refuse_blanks(table, column, span, role)
     names = list(map(label, texts))
     if any(rounded := [bool(_ROUNDED_ID.fullmatch(name)) for name in names]):
         _refuse_rounded(table, column, np.array(rounded)[positions], span)
@@ -71,12 +71,12 @@ def _refuse_rounded(table: Table, column: str, rounded: np.ndarray, span: Span |
         raise DataError(table.fault(column, rounded, problem, span, "keep long ids as text or as integers"))
 
 
-def _refuse_blanks(table: Table, column: str, span: Span | None, role: str) -> None:
+def refuse_blanks(table: Table, column: str, span: Span | None, role: str) -> None:
     cells = table.frame[column]
     if cells.dtype.is_integer() and not cells.has_nulls() and not table.blank:
         return
     if (blank := blanks(table, column)).any():
-        problem = f"leaves its row without a {role}"
+        problem = f"leaves its row without {role}"
         raise DataError(
             table.fault(column, blank, problem, span, "fill it in, or leave the row out with `keep`")
         )
@@ -96,7 +96,7 @@ def read_times(table: Table, column: str, span: Span | None) -> Times:
     if not cells.dtype.is_numeric():
         cells = as_text(cells).str.strip_chars()
     if cells.dtype != pl.String or table.blank or cells.has_nulls() or cells.is_in(list(BLANK_WORDS)).any():
-        _refuse_blanks(table, column, span, "place in time")
+        refuse_blanks(table, column, span, "a place in time")
     if (cells.dtype.is_integer() or cells.dtype == pl.String) and (whole := as_int64(cells)) is not None:
         return Times(whole, True, False)
     values, unreadable = parse_numbers(table, column, span)

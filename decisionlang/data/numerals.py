@@ -78,11 +78,13 @@ def _parse_spelled(texts: pl.Series, table: Table, column: str, span: Span | Non
         other = f"`{table.cell(example, column)}` on {table.unit} {table.line(example)}"
         problem = f"has another decimal mark than {other}"
         raise DataError(table.fault(column, rare.to_numpy(), problem, span, "use one mark throughout"))
-    if only_point.any() or only_comma.any():
-        parsed = by_point if only_point.any() else by_comma
-    else:
+    mark = "." if only_point.any() else "," if only_comma.any() else table.conventions.get(column)
+    if mark is None:
         _refuse_ambiguous(texts, table, column, span)
-        parsed = by_comma if table.decimal_mark == "," else by_point
+        mark = table.decimal_mark or "."
+    if (by_point != by_comma).any():
+        table.conventions[column] = mark
+    parsed = by_comma if mark == "," else by_point
     if parsed.null_count() > texts.null_count():
         truths = texts.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
         parsed = parsed.fill_null(truths)
@@ -91,9 +93,8 @@ def _parse_spelled(texts: pl.Series, table: Table, column: str, span: Span | Non
 
 def _read_with(texts: pl.Series, decimal: str, thousands: str) -> pl.Series:
     """Null where a cell is no number under this convention."""
-    grouped = texts.str.contains(
-        rf"^{_LEADING_GROUP}([{thousands}{_SPACERS}][0-9]{{3}})+([{decimal}][0-9]*)?$"
-    )
+    groups = rf"(([{thousands}][0-9]{{3}})+|([{_SPACERS}][0-9]{{3}})+)"
+    grouped = texts.str.contains(rf"^{_LEADING_GROUP}{groups}([{decimal}][0-9]*)?$")
     if grouped.any():
         texts = texts.str.replace_all(f"[{thousands}{_SPACERS}]", "").zip_with(
             grouped.fill_null(False), texts

@@ -38,11 +38,10 @@ def read_table(
     if isinstance(source, Table):
         return replace(source, blank=source.blank + codes) if set(codes) - set(source.blank) else source
     selection = Selection(wanted, all_columns)
-    table = (
-        _read_file(source, selection)
-        if isinstance(source, str | os.PathLike)
-        else read_object(source, selection)
-    )
+    if isinstance(source, str | os.PathLike):
+        table = replace(_read_file(source, selection), folder=Path(source).expanduser().absolute().parent)
+    else:
+        table = read_object(source, selection)
     if not len(table):
         raise DataError.of(f"{table.name} has no rows")
     return replace(table, blank=codes)

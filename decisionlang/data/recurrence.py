@@ -13,7 +13,7 @@ from decisionlang.graph.evaluator import Evaluator, evaluate, over_rows
 from decisionlang.graph.nodes import TRUE, Node, Role, Variable, apply
 from decisionlang.graph.story import Carry, Factor, Story
 from decisionlang.ops.library import NUMPY, Library
-from decisionlang.ops.types import Array
+from decisionlang.ops.types import Array, Kind
 
 # Past this many steps, compiling the loop costs less than running it in Python.
 _LONG_LOOP = 4000
@@ -135,7 +135,8 @@ def _loop(
     arrays = Evaluator(recurrence.inputs, values.__contains__)(values)
     opens = sequence_opens(story, recurrence.variables, values)
     lanes = lay_out(opens)
-    if compile and len(lanes.rows) > _LONG_LOOP:
+    reads_a_map = any(node.type.kind is Kind.MAP for node in recurrence.inputs)
+    if compile and len(lanes.rows) > _LONG_LOOP and not reads_a_map:
         return compile(recurrence.run, arrays, lay_out(opens, _COMPILED_LANES))
     return recurrence.run(NUMPY, arrays, lanes)
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
-from decisionlang.data import cells
+from decisionlang.data import cells, grids
 from decisionlang.data.columns import Wanted, spellings
 from decisionlang.data.table import Table
+from decisionlang.graph.nodes import MapVariable, Variable
 from decisionlang.graph.story import Factor, Feature
 from decisionlang.ops.tables import entry_names
 from decisionlang.ops.types import Array, Kind
@@ -15,6 +19,8 @@ from decisionlang.ops.types import Array, Kind
 def feature_columns(feature: Feature, optional: bool = False) -> list[Wanted | None]:
     """One for each entry, in the table's order; None where `except` needs no column."""
     variable = feature.variable
+    if isinstance(variable, MapVariable):
+        return grids.wanted(feature, optional)
     axes = variable.axes[: np.ndim(feature.excepted)]
     entries = zip(entry_names(variable.name, axes), np.ndindex(np.shape(feature.excepted)), strict=True)
     return [
@@ -35,17 +41,25 @@ def decision_column(decision: Factor, optional: bool = False) -> Wanted:
 
 
 def read_feature(table: Table, feature: Feature, columns: list[str | None]) -> Array:
-    shape = (len(feature.many), len(table)) if feature.many else (len(table),)
-    entries = [
-        np.zeros(shape) if column is None else _read_entry(table, feature, column) for column in columns
-    ]
-    return (np.stack(entries) if len(entries) > 1 else entries[0]).reshape(
-        *feature.variable.type.shape, len(table)
-    )
+    if isinstance(feature.variable, MapVariable):
+        return grids.read(table, feature.variable, columns)
+    entries = (read_entry(table, feature, column).reshape(-1, len(table)) for column in columns)
+    return stacked(feature.variable, itertools.chain.from_iterable(entries), len(table))
 
 
-def _read_entry(table: Table, feature: Feature, column: str) -> Array:
+def stacked(variable: Variable, entries: Iterator[Array], count: int) -> Array:
+    if not variable.axes:
+        return next(entries)
+    table = np.empty((variable.type.size, count))
+    for place, entry in zip(table, entries, strict=True):
+        place[:] = entry
+    return table.reshape(*variable.type.shape, count)
+
+
+def read_entry(table: Table, feature: Feature, column: str | None) -> Array:
     type, span = feature.variable.type, feature.variable.span
+    if column is None:
+        return np.zeros((len(feature.many), len(table)) if feature.many else len(table))
     if feature.equals == "":
         return cells.blanks(table, column).astype(float)
     if feature.equals is not None:

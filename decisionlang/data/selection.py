@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from decisionlang.data import cells, schema
+from decisionlang.data.listing import Listing
 from decisionlang.data.sequences import arrange
 from decisionlang.data.table import Table
 from decisionlang.data.undefined import Trail
@@ -31,10 +32,26 @@ def holds(keep: Keep, table: Table, columns: Columns) -> Array:
     return verdict == 1
 
 
-def kept_rows(keeps: Sequence[Keep], table: Table, columns: Columns) -> tuple[Array, list[Diagnostic]]:
-    rows, notes = np.arange(len(table)), []
+class Rows:
+    """The rows of a file that has a line for each."""
+
+    def __init__(self, table: Table, columns: Columns) -> None:
+        self.table, self.columns = table, columns
+
+    def holds(self, keep: Keep, rows: Array) -> Array:
+        return holds(keep, self.table.take(rows), self.columns)
+
+    def check(self, rows: Array) -> None:
+        """Raises if the lines of these rows do not agree."""
+
+    def listing(self, rows: Array) -> Listing | None:
+        return None
+
+
+def kept_rows(keeps: Sequence[Keep], source: Rows) -> tuple[Array, list[Diagnostic]]:
+    rows, notes = np.arange(len(source.table)), []
     for keep in keeps:
-        kept = rows[holds(keep, table if len(rows) == len(table) else table.take(rows), columns)]
+        kept = rows[source.holds(keep, rows)]
         if not len(kept):
             raise DataError.of(f"this condition leaves none of the {counted(len(rows), 'row')}", keep.span)
         message = f"`{keep.span.text}` leaves out {len(rows) - len(kept):,} of {counted(len(rows), 'row')}"
@@ -54,9 +71,9 @@ def in_story_order(
     is_kept = np.zeros(len(table), bool)
     is_kept[kept] = True
     # Rows that were left out are placed too, if they can be, to see whether they leave a hole.
-    placed = np.flatnonzero(is_kept | _has_keys(table, keys)) if len(kept) < len(table) else kept
+    placed = np.flatnonzero(is_kept | has_keys(table, keys)) if len(kept) < len(table) else kept
     found = arrange(
-        table if len(placed) == len(table) else table.take(placed),
+        table.take(placed),
         group,
         order or None,
         story.group_span,
@@ -76,7 +93,7 @@ def in_story_order(
     return rows[used], np.diff(np.cumsum(opens, axis=1)[:, used], prepend=0) > 0, warnings
 
 
-def _has_keys(table: Table, keys: list[str]) -> Array:
+def has_keys(table: Table, keys: list[str]) -> Array:
     return ~np.any([np.zeros(len(table), bool), *(cells.blanks(table, column) for column in keys)], axis=0)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -31,6 +33,10 @@ class Table:
     """The mark that the file as a whole uses, or None where it could be either."""
     blank: tuple[str, ...] = ()
     """The user's own codes for a blank cell."""
+    folder: Path = Path()
+    """Where the files that its cells name are looked for."""
+    conventions: dict[str, str] = field(default_factory=dict)
+    """The decimal mark, or the order of day and month, that a column has proved. Parts share this."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -42,8 +48,13 @@ class Table:
             return replace(self, frame=self.frame[rows], lines=numbered)
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+        if len(rows) == len(self) and (rows[1:] > rows[:-1]).all():
+            return self
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame[rows], lines=lines)
+
+    def only(self, columns: Iterable[str]) -> Table:
+        return replace(self, frame=pl.DataFrame({column: self.frame[column] for column in columns}))
 
     def line(self, row: int) -> int:
         return int(row + 1 if self.lines is None else self.lines[row])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from decisionlang.data.listing import Listing
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, DecisionError, Span
 from decisionlang.graph.conversions import out_of_range
@@ -31,8 +32,9 @@ class Trail:
         columns: Mapping[Variable, list[str | None]],
         carries: Sequence[Carry] = (),
         places: Callable[[Array], str] | None = None,
+        listing: Listing | None = None,
     ) -> None:
-        self.values, self.table, self.columns = values, table, columns
+        self.values, self.table, self.columns, self.listing = values, table, columns, listing
         self.sources: dict[Node, Node] = {carry.variable: carry.source for carry in carries}
         self.places = places or table.places
 
@@ -66,16 +68,7 @@ class Trail:
         self, cause: Node, here: dict[Node, Array], entry: Entry, row: int, rows: Array, span: Span
     ) -> DecisionError:
         if isinstance(cause, Variable) and cause.role is Role.FEATURE:
-            blank, columns = np.isnan(self._over_rows(cause, entry)), self.columns[cause]
-            column = columns[entry * len(columns) // cause.type.size] or cause.name
-            place = self.table.places(rows[blank[rows]])
-            stand_in = {Kind.NUMBER: "0", Kind.BOOL: "false"}.get(cause.type.kind) or outcomes_of(
-                cause
-            ).options[0]
-            hint = f"fill it in, or guard it, as in `{stand_in} if missing({cause.name}) else {cause.name}`"
-            return DataError.of(
-                f"column `{column.strip()}` is blank where its value is needed ({place})", span, hint
-            )
+            return self._blank(cause, entry, row, rows[np.isnan(self._over_rows(cause, entry))[rows]], span)
         place = self.places(rows)
         if isinstance(cause, Variable) and cause.role is Role.STATE:
             message = f"a memory needs to know if a blank decision happened, which depends on `{cause.name}`"
@@ -88,6 +81,34 @@ class Trail:
         operands = [float(here[arg].flat[at]) for arg, at in _used(cause, here, entry)]
         problem, advice = _problem(cause, operands, span)
         return DataError.of(f"{problem} ({place})", span, advice)
+
+    def _blank(self, feature: Variable, entry: Entry, row: int, rows: Array, span: Span) -> DecisionError:
+        listing, table, size = self.listing, self.table, feature.type.size
+        if listing and listing.options in feature.axes:
+            slot, entry = listing.locate(feature, entry)
+            if not listing.present[slot, row]:
+                place, option = (
+                    table.places(rows[~listing.present[slot, rows]]),
+                    listing.options.options[slot],
+                )
+                message = f"`{feature.name}` is needed for `{option}`, but a row has no line for it ({place})"
+                return DataError.of(message, span, f"add the line, or {_guard(feature)}")
+            table, rows = listing.lines, listing.at[slot, rows[listing.present[slot, rows]]]
+            size //= len(listing.options)
+        columns = self.columns[feature]
+        column = columns[entry * len(columns) // size] or feature.name
+        message = f"column `{column.strip()}` is blank where its value is needed ({table.places(rows)})"
+        return DataError.of(message, span, f"fill it in, or {_guard(feature)}")
+
+
+def _guard(feature: Variable) -> str:
+    name, options = feature.name, feature.type.options
+    stand_in = {Kind.NUMBER: "0", Kind.BOOL: "false"}.get(feature.type.kind)
+    if options and not options.from_data:
+        stand_in = options.options[0]
+    if stand_in is None:
+        return f"guard its use with `missing({name})`"
+    return f"guard it, as in `{stand_in} if missing({name}) else {name}`"
 
 
 def _origin(node: Node, here: dict[Node, Array], entry: Entry | None, span: Span) -> tuple[Node, Entry, Span]:
@@ -130,6 +151,17 @@ def _problem(cause: Node, operands: list[float], span: Span) -> tuple[str, str |
     if cause.op == "position":
         message = out_of_range(operands[0], outcomes_of(cause))
         return message, "a number is never clamped: use `clip`, `min` or `round`, or widen the set"
+    if cause.op == "whole":
+        return (
+            f"{operands[0]:g} is not a position on a map",
+            "a position is a whole number; `round` makes one",
+        )
+    if cause.op == "scale":
+        hint = "give it a prior such as `lognormal(0, 1)`"
+        return f"a nest's scale is {operands[0]:g}, but must be above 0", hint
+    if cause.op == "gap":
+        hint = "give it a prior such as `halfnormal(2)`"
+        return f"a gap between cuts is {operands[0]:g}, but must be above 0", hint
     if cause.op == "probability":
         return (
             f"a probability of {operands[0]:g} is not between 0 and 1",

@@ -18,6 +18,7 @@ from decisionlang.errors import Diagnostic, SpecError, UsageError
 from decisionlang.graph import nodes
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.tasks.inputs import tell
+from decisionlang.tasks.labelling import answer_columns, key_columns, with_labels
 from decisionlang.tasks.scoring import rows_at_once
 
 
@@ -60,9 +61,10 @@ def filter_rows(
     tell([Diagnostic(f"{problem}, so it is left empty", severity="warning") for problem in unset])
     frames = []
     for part in dataset.parts(rows_at_once(story)):
-        keys = {key: part.table.frame[key] for key in part.keys}
-        answers = [answer.columns() for answer in Answering(graph, part, asked).run(draws)[1]]
-        columns = side_by_side(keys, *answers, _path_columns(part, point) if path else {})
+        answers = [answer_columns(part, answer) for answer in Answering(graph, part, asked).run(draws)[1]]
+        columns = side_by_side(
+            key_columns(part), *answers, with_labels(part, _path_columns(part, point)) if path else {}
+        )
         frames.append(pl.DataFrame([as_series(name, column) for name, column in columns.items()]))
     return pl.concat(frames)[np.argsort(dataset.order)]
 

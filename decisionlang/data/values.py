@@ -1,0 +1,118 @@
+"""The cells of a story's features and decisions as arrays, in either layout of the file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decisionlang.data import cells, schema
+from decisionlang.data.flags import read_flags
+from decisionlang.data.labels import read_labels
+from decisionlang.data.listing import Listing, on_a_line, runs_down, slot_names
+from decisionlang.data.selection import Columns
+from decisionlang.data.table import Table
+from decisionlang.errors import DataError, Diagnostic
+from decisionlang.graph.nodes import TRUE, Node, Variable
+from decisionlang.graph.story import Factor, Feature, Story
+from decisionlang.ops.types import NO_OPTION, Array, Kind
+
+
+def _names_a_slot(feature: Feature) -> bool:
+    options = feature.variable.type.options
+    return options is not None and options.are_slots
+
+
+@dataclass
+class CellReader:
+    story: Story
+    table: Table
+    listing: Listing | None
+    warnings: list[Diagnostic]
+
+    def __post_init__(self) -> None:
+        self._labelled: dict[str, Array] = {}
+
+    def _holder(self, feature: Feature) -> Table:
+        return self.listing.lines if self.listing and runs_down(self.story.long, feature) else self.table
+
+    def size_story(self, columns: Columns, keys: list[str]) -> bool:
+        """Tells the story again with the sets that only the data can tell, if it has any."""
+        sizes = {}
+        if self.listing and self.listing.options.are_slots:
+            sizes[self.listing.options.name] = slot_names(len(self.listing.at))
+        for feature in self.story.features:
+            if feature.labels:
+                variable = feature.variable
+                self._labelled[variable.name], sizes[variable.name] = read_labels(
+                    self._holder(feature), feature, columns[variable], keys
+                )
+        if sizes:
+            self.story = self.story.sized(sizes)
+        if self.listing and self.story.long:
+            self.listing = self.listing.over(self.story.long.options)
+        return bool(sizes)
+
+    def values(self, columns: Columns, hidden: set[str], to_simulate: bool) -> dict[Node, Array]:
+        """Raises one error for all the columns at fault."""
+        story, faults = self.story, list[Diagnostic]()
+        values: dict[Node, Array] = {}
+
+        def read(variable: Variable, reader: Callable[..., Array], subject: Feature | Factor) -> None:
+            try:
+                values[variable] = reader(subject, columns[variable])
+            except DataError as error:
+                faults.extend(error.diagnostics)
+
+        if story.long and self.listing:
+            values[story.long.present] = self.listing.present.astype(float)
+        drawn = {response.variable for response in story.responses} if to_simulate else set()
+        for feature in story.features:
+            if feature.variable.name in hidden:
+                values[feature.variable] = np.zeros((*feature.variable.type.shape, 1))
+            elif feature.variable not in drawn:
+                read(feature.variable, self._feature, feature)
+        for decision in () if to_simulate else story.decisions:
+            if decision.name in hidden:
+                values[decision.cell] = np.full((*decision.cell.type.shape, len(self.table)), np.nan)
+            else:
+                read(decision.cell, self._decision, decision)
+        if faults:
+            raise DataError(*dict.fromkeys(faults))
+        return values
+
+    def _feature(self, feature: Feature, columns: list[Any]) -> Array:
+        long, variable = self.story.long, feature.variable
+        if variable.type.kind is Kind.MAP:
+            return schema.read_feature(self.table, feature, columns)
+        entries = self._entries(self._holder(feature), on_a_line(long, feature), columns)
+        if not (self.listing and runs_down(long, feature)):
+            values = schema.stacked(variable, entries, len(self.table))
+        else:
+            values = self.listing.gathered(variable, entries)
+            if feature.excepted.any():
+                values[feature.excepted] = 0
+        return self.listing.slots_of(values) if self.listing and _names_a_slot(feature) else values
+
+    def _entries(self, table: Table, feature: Feature, columns: list[Any]) -> Iterator[Array]:
+        """One at a time, so that a large table is never held twice."""
+        variable = feature.variable
+        if feature.labels:
+            yield from self._labelled[variable.name]
+            return
+        for column in columns:
+            if self.listing and _names_a_slot(feature):
+                yield cells.among(table, column, self.listing.labels, NO_OPTION)
+                continue
+            entry = schema.read_entry(table, feature, column)
+            if column and variable.type.kind is Kind.NUMBER:
+                self.warnings += filter(None, [cells.outlying_codes(table, column, entry, variable.span)])
+            yield from entry.reshape(-1, len(table))
+
+    def _decision(self, decision: Factor, columns: list[Any]) -> Array:
+        lenient = decision.when is not TRUE
+        if self.listing and runs_down(self.story.long, decision):
+            return read_flags(self.listing, decision, columns[0], lenient)
+        return schema.read_decision(self.table, decision, columns[0], lenient)
