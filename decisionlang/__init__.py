@@ -8,8 +8,14 @@ from decisionlang.errors import DataError, DecisionError, SpecError, UsageError
 if TYPE_CHECKING:
     from decisionlang.model import Model, compile, load
     from decisionlang.results.fit import Fit, GroupedFit
+    from decisionlang.results.prediction import Prediction
     from decisionlang.results.storage import load_fit
+    from decisionlang.syntax.formatting import format_files, format_text
+    from decisionlang.workflows.comparison import compare
     from decisionlang.workflows.demos import demo
+    from decisionlang.workflows.recovery import recover
+    from decisionlang.workflows.reporting import report
+    from decisionlang.workflows.starting import new
 
 __all__ = [
     "DataError",
@@ -17,12 +23,19 @@ __all__ = [
     "Fit",
     "GroupedFit",
     "Model",
+    "Prediction",
     "SpecError",
     "UsageError",
+    "compare",
     "compile",
     "demo",
+    "format_files",
+    "format_text",
     "load",
     "load_fit",
+    "new",
+    "recover",
+    "report",
 ]
 
 # Imported on first use, so that `import decisionlang` costs next to nothing.
@@ -32,11 +45,15 @@ _HOMES = {
     "load": "model",
     "Fit": "results.fit",
     "GroupedFit": "results.fit",
+    "Prediction": "results.prediction",
     "load_fit": "results.storage",
+    "format_files": "syntax.formatting",
+    "format_text": "syntax.formatting",
+    "compare": "workflows.comparison",
     "demo": "workflows.demos",
     "recover": "workflows.recovery",
-    "compare": "workflows.comparison",
     "report": "workflows.reporting",
+    "new": "workflows.starting",
 }
 
 

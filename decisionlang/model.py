@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from decisionlang.engine.agent import Agent
     from decisionlang.engine.target import Target
     from decisionlang.results.fit import Fit, GroupedFit
+    from decisionlang.results.prediction import Prediction
     from decisionlang.tasks.tracking import Tracker
 
 _METHODS = ("nuts", "map", "mle")
@@ -103,23 +104,17 @@ class Model:
 
     def bind(self, data: Any, *, set: Changes = None, **reading: Any) -> Target:
         """Reads and checks the data once, for your own sampler or optimiser."""
-        from decisionlang.engine.target import Target
-        from decisionlang.tasks import inputs
-        from decisionlang.tasks.describing import checked
+        from decisionlang.tasks.binding import bind
 
-        dataset = self._read(data, **reading)
-        likelihood, coordinates, _ = checked(dataset.graph, dataset, set)
-        return Target(
-            likelihood, coordinates, lambda weights: inputs.Given(dataset.graph, weights, set).point
-        )
+        return bind(self._read(data, **reading), set)
 
     def log_likelihood(self, data: Any, weights: Any = None, *, set: Changes = None, **reading: Any) -> float:
         from decisionlang.engine.likelihood import Likelihood
-        from decisionlang.tasks import inputs
+        from decisionlang.tasks.given import Given, opened
         from decisionlang.tasks.scoring import rows_at_once
 
-        weights, dataset = inputs.opened(weights), self._read(data, **reading)
-        values = inputs.Given(dataset.graph, weights, set).point
+        weights, dataset = opened(weights), self._read(data, **reading)
+        values = Given(dataset.graph, weights, set).point
         parts = dataset.parts(rows_at_once(dataset.story))
         return sum(Likelihood(dataset.graph, part).checked_total(values) for part in parts)
 
@@ -182,21 +177,21 @@ class Model:
         `truth` maps a state or a report to the column that it is scored against.
         """
         from decisionlang.tasks import inputs, scoring
+        from decisionlang.tasks.given import Given, for_group, opened
 
         def score(dataset: Dataset, source: Any) -> dict[str, Any]:
-            given = inputs.Given(dataset.graph, source, set)
+            given = Given(dataset.graph, source, set)
             return scoring.score(dataset.graph, dataset, given.point, given.draws(), via, truth or {})
 
         if not isinstance(truth or {}, Mapping):
             raise UsageError.of("`truth` takes a dict, from a state's or a report's name to a column's")
-        weights = inputs.opened(weights)
+        weights = opened(weights)
         dataset = self._read(data, also=[by, *(truth or {}).values()], **reading)
         if by is None:
             return score(dataset, weights)
         return {
             "groups": {
-                label: score(part, inputs.for_group(weights, label))
-                for label, part in inputs.groups(dataset, by)
+                label: score(part, for_group(weights, label)) for label, part in inputs.groups(dataset, by)
             }
         }
 
@@ -214,9 +209,10 @@ class Model:
     ) -> pl.DataFrame:
         """Each row's predictions and beliefs, in input order. `path` adds the most probable path."""
         from decisionlang.tasks import filtering, inputs
+        from decisionlang.tasks.given import Given, opened
 
-        weights, dataset = inputs.opened(weights), self._read(data, **reading)
-        given = inputs.Given(dataset.graph, weights, set)
+        weights, dataset = opened(weights), self._read(data, **reading)
+        given = Given(dataset.graph, weights, set)
         options: dict[str, Any] = {"via": via, "smooth": smooth, "path": path, "show": inputs.several(show)}
         return filtering.filter_rows(dataset.graph, dataset, given.point, given.draws(), **options)
 
@@ -233,10 +229,11 @@ class Model:
     ) -> Iterator[dict[str, Any]]:
         """`filter` for JSON lines, each answered before the next is read."""
         from decisionlang.tasks import inputs, streaming
+        from decisionlang.tasks.given import Given
 
-        draws = inputs.Given(self._graph, weights, set).draws()
+        given = Given.without_data(self._graph, weights, set)
         return streaming.filter_lines(
-            self._graph, lines, draws, via, *map(inputs.several, (show, hide, blank))
+            given.graph, lines, given.draws(), via, *map(inputs.several, (show, hide, blank))
         )
 
     def simulate(
@@ -250,21 +247,40 @@ class Model:
         blank: Sequence[str] = (),
     ) -> pl.DataFrame:
         """The data with its decisions, its states, and its features that have a `~` drawn anew."""
-        from decisionlang.tasks import inputs
+        from decisionlang.tasks.given import Given, opened
         from decisionlang.tasks.simulating import simulate
 
-        weights, seed = inputs.opened(weights), whole_number(seed, "seed", 0)
+        weights, seed = opened(weights), whole_number(seed, "seed", 0)
         dataset = self._read(data, where=where, blank=blank, to_simulate=True)
-        return simulate(dataset, inputs.Given(dataset.graph, weights, set).one_world(seed), seed)
+        return simulate(dataset, Given(dataset.graph, weights, set).one_world(seed), seed)
+
+    def predict(
+        self,
+        data: Any,
+        weights: Any = None,
+        *,
+        what_if: str | Sequence[str] | Mapping[str, Any] = (),
+        elasticities: bool | str | Sequence[str] = False,
+        rows: bool = True,
+        set: Changes = None,
+        **reading: Any,
+    ) -> Prediction:
+        """Each row's choice probabilities and the options' shares, with intervals.
+
+        `what_if` changes features first, as in `"fare[car] = fare[car] * 1.2"`. `elasticities` names
+        features, or is true for all that are numbers. Without `rows`, only the shares are worked out.
+        """
+        from decisionlang.tasks.predicting import predict
+
+        return predict(self._story, data, reading, weights, set, what_if, elasticities, rows)
 
     def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
         """Follows one live player."""
-        from decisionlang.tasks import inputs
+        from decisionlang.tasks.given import Given
         from decisionlang.tasks.tracking import Tracker
 
-        return Tracker(
-            self._graph, inputs.Given(self._graph, weights, set).draws(), self.sources, self.load_tracker
-        )
+        given = Given.without_data(self._graph, weights, set)
+        return Tracker(given.graph, given.draws(), self.sources, self.load_tracker)
 
     def load_tracker(self, saved: FilePath | Mapping[str, Any]) -> Tracker:
         """Opens what `tracker.save` or `tracker.to_dict` made."""
@@ -275,7 +291,7 @@ class Model:
     def agent(self, weights: Any = None, *, set: Changes = None, seed: int = 0) -> Agent:
         """The spec as a bot."""
         from decisionlang.engine.agent import Agent
-        from decisionlang.tasks import inputs
+        from decisionlang.tasks.given import Given
 
-        seed = whole_number(seed, "seed", 0)
-        return Agent(self._story, inputs.Given(self._graph, weights, set).one_world(seed), seed)
+        seed, given = whole_number(seed, "seed", 0), Given.without_data(self._graph, weights, set)
+        return Agent(given.graph.story, given.one_world(seed), seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,11 +34,16 @@ def only_weights(node: Node) -> bool:
     return all(variable.role is Role.WEIGHT for variable in node.reads)
 
 
-def linear_form(utility: Node) -> LinearForm | None:
+def _is_coefficient(node: Node, keys: Collection[Node]) -> bool:
+    return all(variable.role is Role.WEIGHT or variable in keys for variable in node.reads)
+
+
+def linear_form(utility: Node, keys: Collection[Node] = ()) -> LinearForm | None:
+    """A coefficient may read `keys`, which say whose weights a row takes."""
     found: dict[Node, Terms] = {}
     try:
-        for node in descend([utility], lambda node: only_weights(node) or not reads_weights(node)):
-            found[node] = _terms(node, found)
+        for node in descend([utility], lambda node: _is_coefficient(node, keys) or not reads_weights(node)):
+            found[node] = _terms(node, found, keys)
             if len(found[node]) > _MOST_TERMS:
                 return None
     except _NotLinear:
@@ -54,10 +59,10 @@ def linear_form(utility: Node) -> LinearForm | None:
     return LinearForm(tuple(columns), tuple(columns.values()), offset) if columns else None
 
 
-def _terms(node: Node, found: dict[Node, Terms]) -> Terms:
+def _terms(node: Node, found: dict[Node, Terms], keys: Collection[Node]) -> Terms:
     if not reads_weights(node):
         return {node: ONE} if node.reads or node.axes else _gather([(ONE, node)])
-    if only_weights(node):
+    if _is_coefficient(node, keys):
         return _entries(node)
     parts = [found[arg] for arg in node.args]
     fixed = [not reads_weights(arg) for arg in node.args]
@@ -72,7 +77,7 @@ def _terms(node: Node, found: dict[Node, Terms]) -> Terms:
             return _product(*parts)
         case "/" if fixed[1]:
             return _columns(parts[0], lambda column: apply("/", column, node.args[1]))
-        case "/" if only_weights(node.args[1]):
+        case "/" if _is_coefficient(node.args[1], keys):
             return _product(parts[0], _entries(apply("/", ONE, node.args[1])))
         case "if" if fixed[0]:
             then = _columns(parts[1], lambda column: nodes.choose(node.args[0], column, ZERO))
@@ -147,6 +152,7 @@ def is_affine(node: Node, variables: frozenset[Node]) -> bool:
         moving = [bool(arg.reads & variables) for arg in part.args]
         if any(moving) and not (
             part.op in ("+", "-", "negate", "entry", "spread", "stack", "sum", "mean")
+            or (part.op == "pick" and not any(moving[1:]))
             or (part.op == "*" and not all(moving))
             or (part.op == "/" and not moving[1])
         ):

@@ -27,6 +27,9 @@ def declare(story: Story, checker: Checker, statement: tree.Weight, slot: tree.S
     per = _per(story, checker.scope, statement.per) if statement.per else None
     axes, excepted = slot_axes(checker.scope, slot)
     if per:
+        if (options := nodes.outcomes_of(per)) in axes:
+            hint = f"declare `{slot.name.text}[{options}, {options}]`, and index it with `[{per.name}]`"
+            raise Mismatch(f"this weight is a table over `{options}` already", hint, slot.span)
         axes = (*axes, nodes.outcomes_of(per))
         excepted = np.broadcast_to(excepted[..., None], NUMBER.over(axes).shape)
     variable = Variable(slot.name.text, Role.WEIGHT, NUMBER.over(axes), slot.name.span)
@@ -105,6 +108,10 @@ def _population(story: Story, weight: Weight, word: str, given: list[Node]) -> t
             raise Mismatch(f"`{name}` must be a fixed number", hint)
         if word == "student_t" and name in _LIMITS and np.isfinite(node.detail).any():
             raise Mismatch(f"a fitted `student_t` takes no `{name}`", "a fitted `normal` does")
+        signed = (each for each in story.weights if each.variable is node and (each.bounds[0] < 0).any())
+        if name in prior.positive and (source := next(signed, None)):
+            hint = f"give `{source.name}` a prior such as `halfnormal(1)`, or write `exp({source.name})`"
+            raise Mismatch(f"`{name}` must be above 0, but the prior of `{source.name}` allows less", hint)
         table = for_everyone(story, nodes.spread(node, weight.variable.axes[:-1]), weight.per)
         if table is None:
             hint = f"put the rest into a `let`, as in `let mine = {weight.name} + b_age * age`"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from decisionlang.data.table import Table
 from decisionlang.errors import DataError
 from decisionlang.graph.labels import SEPARATOR
 from decisionlang.graph.story import Feature
-from decisionlang.ops.types import NEWCOMER, Array
+from decisionlang.ops.types import NEWCOMER, Array, OptionSet
 
 
 def read_labels(
@@ -32,6 +33,16 @@ def read_labels(
     for line, (filled, codes, some) in zip(positions, found, strict=True):
         line[filled] = np.array([place[label] for label in some], float)[codes]
     return positions, labels or [NEWCOMER]
+
+
+def position_or_newcomer(labels: OptionSet, label: str) -> int:
+    """In a set that was made without data, whose last option is the newcomer."""
+    return _positions(labels).get(label, len(labels) - 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _positions(labels: OptionSet) -> dict[str, int]:
+    return {label: at for at, label in enumerate(labels.options)}
 
 
 def _nested(table: Table, feature: Feature, columns: Sequence[str]) -> tuple[Array, list[str]]:

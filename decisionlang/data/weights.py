@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from decisionlang.data.population import Values
+from decisionlang.data.words import label as as_label
 from decisionlang.data.words import option_finder
 from decisionlang.errors import DataError, DecisionError, Diagnostic, did_you_mean, listed
 from decisionlang.files import FilePath, read_text
@@ -19,8 +21,19 @@ from decisionlang.graph.story import Story, Weight
 from decisionlang.ops.tables import entry_names
 from decisionlang.ops.types import Array, OptionSet
 
-Values = dict[Node, Array]
-"""Each weight's table, with draws along the last axis."""
+__all__ = [
+    "Strangers",
+    "Values",
+    "complete",
+    "draw_count",
+    "partial",
+    "read_json",
+    "refuse_missing",
+    "unbalanced",
+]
+
+Strangers = dict[str, dict[str, None]]
+"""For each `per` key, the labels that weights were given for and that its set lacks."""
 
 # Published shares are rounded, so they need not add up exactly.
 _SHARE_TOLERANCE = 0.02
@@ -48,8 +61,11 @@ def read_json(path: FilePath) -> Mapping[str, Any]:
     return given
 
 
-def partial(story: Story, given: Mapping[str, Any]) -> Values:
-    """The entries that are given, and NaN elsewhere. A key is a name, or an entry such as `asc[car]`."""
+def partial(story: Story, given: Mapping[str, Any], strangers: Strangers | None = None) -> Values:
+    """The entries that are given, and NaN elsewhere. A key is a name, or an entry such as `asc[car]`.
+
+    A label that the data lacks is an error, unless `strangers` is there to collect it.
+    """
     weights = {weight.name: weight for weight in story.weights}
     values: Values = {w.variable: np.full((*w.variable.type.shape, 1), np.nan) for w in story.weights}
     for key, value in given.items():
@@ -60,7 +76,7 @@ def partial(story: Story, given: Mapping[str, Any]) -> Values:
             raise DataError.of(f"the spec has no weight `{name}`", hint=hint)
         for option in reversed(re.split(r",|\]\s*\[", parts[2]) if parts and parts[2] is not None else []):
             value = {option.strip(): value}
-        _fill(values[weights[name].variable], weights[name].variable.axes, value, name)
+        _fill(values[weights[name].variable], weights[name].variable.axes, value, name, strangers)
     for weight in story.weights:
         _check_range(weight, values[weight.variable][..., 0])
     return values
@@ -80,7 +96,12 @@ def _plain_numbers(value: Any) -> Array | None:
     return value if is_numeric and np.isfinite(value).all() else None
 
 
-def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> None:
+def _fill(
+    table: Array, axes: tuple[OptionSet, ...], value: Any, label: str, strangers: Strangers | None
+) -> None:
+    if axes and axes[0].from_data and not _is_number(value):
+        _fill_by_label(table, axes[0], value, label, strangers)
+        return
     if axes and isinstance(value, Mapping) and tuple(value) == axes[0].options:
         value = list(value.values())
     if (plain := _plain_numbers(value)) is not None and plain.shape == table.shape[:-1]:
@@ -94,7 +115,7 @@ def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> 
         table[...] = value
     elif axes and isinstance(value, list | tuple) and len(value) == len(axes[0]):
         for part, option, entry in zip(table, axes[0].options, value, strict=True):
-            _fill(part, axes[1:], entry, f"{label}[{option}]")
+            _fill(part, axes[1:], entry, f"{label}[{option}]", strangers)
     elif axes and isinstance(value, Mapping):
         find = option_finder(axes[0])
         for key, entry in value.items():
@@ -104,10 +125,28 @@ def _fill(table: Array, axes: tuple[OptionSet, ...], value: Any, label: str) -> 
                 raise DataError.of(
                     f"`{key}`, given for `{label}`, is not an option of `{axes[0]}`", hint=hint
                 )
-            _fill(table[position], axes[1:], entry, f"{label}[{key}]")
+            _fill(table[position], axes[1:], entry, f"{label}[{key}]", strangers)
     else:
         wanted = f"a number for each option of `{axes[0]}`" if axes else "one finite number"
         raise DataError.of(f"`{label}` needs {wanted}, not `{str(value)[:60]}`")
+
+
+def _fill_by_label(
+    table: Array, labels: OptionSet, value: Any, name: str, strangers: Strangers | None
+) -> None:
+    value = value.to_dict() if hasattr(value, "to_dict") else value
+    if not isinstance(value, Mapping):
+        raise DataError.of(f"`{name}` needs a number for each `{labels}`, by name, not `{str(value)[:60]}`")
+    positions = {label: at for at, label in enumerate(labels.options)}
+    for key, entry in value.items():
+        label = as_label(str(key))
+        if label in positions:
+            _fill(table[positions[label]], (), entry, f"{name}[{key}]", None)
+        elif strangers is None:
+            hint = did_you_mean(label, labels.options[:1000])
+            raise DataError.of(f"`{key}`, given for `{name}`, is no `{labels}` of this data", hint=hint)
+        else:
+            strangers.setdefault(labels.name, {})[label] = None
 
 
 def _names(weight: Weight, entries: Array) -> list[str]:
@@ -130,34 +169,50 @@ def _check_range(weight: Weight, table: Array) -> None:
         raise DataError.of(message, weight.prior_span)
 
 
-def complete(story: Story, base: Values, changes: Values, needed: Collection[Node]) -> Values:
+def complete(story: Story, base: Values, changes: Values) -> Values:
     """`base` with `changes` on top. Shares that were not changed make room for those that were."""
     values: Values = {}
-    missing = []
     for weight in story.weights:
         old, new = base[weight.variable], changes[weight.variable]
         table = _shares(weight, old, new) if weight.is_simplex else np.where(np.isnan(new), old, new)
-        values[weight.variable] = table = np.where(weight.excepted[..., None], 0.0, table)
-        absent = np.asarray(np.isnan(table).any(axis=-1))
-        if weight.variable in needed and absent.any():
+        values[weight.variable] = np.where(weight.excepted[..., None], 0.0, table)
+    return values
+
+
+def refuse_missing(story: Story, values: Values, needed: Collection[Node]) -> None:
+    """A `per` value is missing only for want of its population's weights, so those are named instead."""
+    lacking = {each: np.asarray(np.isnan(values[each.variable]).any(axis=-1)) for each in story.weights}
+    populations = {
+        read
+        for each, absent in lacking.items()
+        if absent.any()
+        for node in each.population
+        for read in node.reads
+    }
+    idle = {read for each in story.weights for node in each.population for read in node.reads} - populations
+    idle -= {read for factor in story.factors for read in factor.reads}
+    idle -= {read for carry in story.carries for read in carry.source.reads}
+    missing = []
+    for weight, absent in lacking.items():
+        if weight.variable in needed and weight.variable not in idle and absent.any() and not weight.per:
             missing += [weight.name] if absent[~weight.excepted].all() else _names(weight, absent)
     if missing:
         hint = f"give a fit or JSON with `--weights`, or one value with `--set {missing[0]}=…`"
         raise DataError(Diagnostic(f"no value is given for {listed(missing)}", hint=hint))
-    return values
 
 
 def _shares(weight: Weight, old: Array, new: Array) -> Array:
-    changed = ~np.isnan(new)
-    if np.isnan(old).all() and not changed.any():
+    changed, axis = ~np.isnan(new), weight.share_axis
+    unknown = (np.isnan(old) & ~changed).all(axis, keepdims=True)
+    if unknown.all():
         return old
     rest, fixed = np.where(changed, 0.0, np.nan_to_num(old)), np.nan_to_num(new)
-    total: Array = np.nansum(old, axis=-2)
-    if (off := ~np.isnan(old).all(axis=-2) & (abs(total - 1) > _SHARE_TOLERANCE)).any():
+    total: Array = np.nansum(old, axis)
+    if (off := ~np.isnan(old).all(axis) & (abs(total - 1) > _SHARE_TOLERANCE)).any():
         raise unbalanced(weight, total[off][0])
-    room = np.maximum(1 - fixed.sum(axis=-2, keepdims=True), 0)
-    table = fixed + rest * room / np.maximum(rest.sum(axis=-2, keepdims=True), np.finfo(float).tiny)
-    total = table.sum(axis=-2, keepdims=True)
+    room = np.maximum(1 - fixed.sum(axis, keepdims=True), 0)
+    table = fixed + rest * room / np.maximum(rest.sum(axis, keepdims=True), np.finfo(float).tiny)
+    total = np.where(unknown & bool(weight.per), np.nan, table.sum(axis, keepdims=True))
     if (off := abs(total - 1) > _SHARE_TOLERANCE).any():
         raise unbalanced(weight, total[off][0])
     return table / total

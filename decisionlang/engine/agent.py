@@ -27,8 +27,7 @@ class Agent:
     def __init__(self, story: Story, weights: Values, seed: int) -> None:
         self._story, self._teller, self._observations = story, Teller(story), Observations(story)
         self._rng = np.random.default_rng(seed)
-        blank = {each.variable: np.full((*each.variable.type.shape, 1), np.nan) for each in story.features}
-        self._fresh: dict[Node, Array] = blank | weights
+        self._fresh: dict[Node, Array] = weights | self._observations.unsaid()
         self._begin(self._teller.nothing_carried(), 0)
 
     def _begin(self, carried: dict[Node, Array], level: int | None) -> None:
@@ -49,7 +48,7 @@ class Agent:
         """Gives this row's features. Naming a decision makes the agent take that option."""
         with self._undone_on_error():
             cells = {}
-            for name, value in seen.items():
+            for name, value in self._observations.with_whole_labels(seen).items():
                 for variable, table in self._observations.read(name, value):
                     if variable in self._given:
                         raise out_of_order(name, None)
@@ -93,6 +92,8 @@ class Agent:
         if self._given or self._next:
             self._finish(level)
         else:
+            ended = set(self._observations.lasting(None)) - set(self._observations.lasting(level))
+            self._row |= {key: self._fresh[key] for key in ended}
             self._row |= dict.fromkeys(self._story.opens[level:], np.ones(1))
 
     def copy(self) -> Agent:
@@ -110,7 +111,7 @@ class Agent:
                 self._draw(step)
             carried = self._teller.carried(self._row, 1)
             self._observations.refuse_forgotten(self._given, level, carried.__getitem__)
-        self._begin(carried, level)
+        self._begin(carried | {key: self._row[key] for key in self._observations.lasting(level)}, level)
 
     def _run_up_to(self, decision: Factor) -> None:
         position = self._teller.steps.index(decision)

@@ -119,7 +119,7 @@ class Answering:
         probed: dict[Probe, Array] = {}
         if likelihood.chain:
             terms, probed = likelihood.chain.answer(known, best_path)
-            total += terms[self.dataset.counted].sum()
+            total += terms @ self.dataset.multiplicity
         answers, exact = [], []
         for question in self.questions:
             values = []

@@ -17,6 +17,7 @@ import numpy as np
 from decisionlang.data.lanes import rounded_up
 from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, Direct, Logit, rival_odds
 from decisionlang.engine.jax_library import JAX
+from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array
 
 _SMALL_BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 20_000
@@ -34,8 +35,9 @@ class Blocks(NamedTuple):
 def in_blocks(part: Direct) -> Blocks:
     count, rows = len(part.repeats), len(part.dataset)
     size = min(rounded_up(rows), _SMALL_BLOCK if rows < _MANY_ROWS else _LARGE_BLOCK)
-    # A memory that depends on weights has a gradient as long as the data, too dear to add up per block.
-    if getattr(part.sites, "rows", None) is not None:
+    # A gradient that is as long as the data, or as the list of players, is too dear to add up per block.
+    widest = max((each.type.size for each in part.decision.reads if each.role is Role.WEIGHT), default=0)
+    if getattr(part.sites, "rows", None) is not None or (widest > size and not isinstance(part, Logit)):
         size = rounded_up(rows)
     used = -(-count // size)
     capacity = rounded_up(-(-rows // size) if rows <= _EXACT_CAPACITY else used)

@@ -55,7 +55,9 @@ class Chain:
         resumed = self._before.frontier if self._before else None
         survey = shared_survey(surveyor := Surveyor(plan, dataset), resumed)
         survey = survey or row_survey(surveyor := Surveyor(plan, dataset), resumed)
-        self.trellis = Trellis(surveyor, survey, dataset.counted)
+        self.trellis = Trellis(
+            surveyor, survey, dataset.counted if dataset.row_weights is None else dataset.multiplicity
+        )
         self.arrays = self.trellis.layout
         self.units = np.where(dataset.counted, np.arange(len(dataset)), -1)
         self.fuse_matmul = any(
@@ -95,7 +97,7 @@ class Chain:
         for weights in (each for group in probes for each in group):
             is_sound &= forward.can_scale([*legs, weights])
         if task == "sum":
-            totals = jnp.where(layout.counted, totals, 0.0).sum()
+            totals = layout.total(totals)
         return _Results(totals, answers, ending[None] if self.dataset.is_cut_short else None, is_sound)
 
     @functools.cached_property

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionlang.analysis.linear import LinearForm, linear_form
+from decisionlang.analysis.linear import LinearForm, linear_form, only_weights
 from decisionlang.data.contradictions import at_chosen
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.merging import merge
@@ -27,17 +27,22 @@ SAFE_EXPONENT = 600.0
 
 def direct(decision: Factor, dataset: Dataset) -> Direct:
     """The fastest form that fits the decision."""
-    rows = np.flatnonzero(dataset.taken(decision) & dataset.counted)
+    rows = np.flatnonzero(dataset.taken(decision) & (dataset.multiplicity > 0))
     if (unsure := np.isnan(dataset.per_row(decision.when)[rows])).any():
         raise faults.undefined(dataset, decision, rows[unsure], dataset.values, {})
     utility = decision.law.utility
     if utility and len(rows) and not decision.domain.many and not reads_weights(decision.domain.open):
-        form, options = linear_form(utility), len(decision.domain.outcomes)
+        keys = [each.per for each in dataset.story.weights if each.per and not each.per.axes]
+        keys = [key for key in dict.fromkeys(keys) if (at_rows(dataset.values[key], rows) >= 0).all()]
+        form, options = linear_form(utility, keys), len(decision.domain.outcomes)
         if form and options > 1 and len(form.columns) * options * len(rows) <= _MOST_COLUMN_ENTRIES:
             columns, offset = _contrasts(form, decision, dataset, rows)
             chosen_is_open = dataset.per_row(at_chosen(decision, decision.domain.open))[rows] == 1
             if np.isfinite(columns).all() and (offset < np.inf).all() and chosen_is_open.all():
-                return Logit(decision, dataset, rows, form, Contrasts(columns, offset))
+                is_shared = all(map(only_weights, form.coefficients))
+                return (Logit if is_shared else PanelLogit)(
+                    decision, dataset, rows, form, Contrasts(columns, offset)
+                )
     return General(decision, dataset, rows)
 
 
@@ -49,7 +54,7 @@ class Direct:
 
     def __init__(self, decision: Factor, dataset: Dataset, rows: Array, kinds: Array, count: int) -> None:
         self.decision, self.dataset = decision, dataset
-        self.repeats = np.bincount(kinds, minlength=count).astype(float)
+        self.repeats = np.bincount(kinds, dataset.multiplicity[rows], count).astype(float)
         self.units = np.full(len(dataset), -1, np.int32)
         self.units[rows] = kinds
 
@@ -131,6 +136,37 @@ class Logit(Direct):
         means = weighed.sum(axis=1)
         squares = (weighed * self.repeats).reshape(count, -1) @ columns.reshape(count, -1).T
         return -means @ self.repeats, squares - (means * self.repeats) @ means.T
+
+
+class PanelLogit(Direct):
+    """A `Logit` whose coefficients differ from player to player. Each player's sites lie together."""
+
+    def __init__(
+        self, decision: Factor, dataset: Dataset, rows: Array, form: LinearForm, found: Contrasts
+    ) -> None:
+        self.coefficients, self._evaluator = form.coefficients, Evaluator(form.coefficients)
+        self._keys = [each for each in self._evaluator.inputs if not reads_weights(each)]
+        self._read = [each for each in self._evaluator.inputs if reads_weights(each)]
+        keys = [over_rows(at_rows(dataset.values[key], rows), len(rows)) for key in self._keys]
+        players = merge(keys, len(rows)).kinds
+        examples, kinds = merge([players, *found], len(rows))
+        # A small saving is not worth a shape that depends on the choices, and so a program of its own.
+        if 2 * len(examples) > len(rows):
+            examples = np.argsort(players, kind="stable")
+            kinds = np.argsort(examples)
+        self.players = players[examples]
+        self.sites = Contrasts(*(each[..., examples] for each in found)), [key[examples] for key in keys]
+        super().__init__(decision, dataset, rows, kinds, len(examples))
+
+    def parameters(self, xp: Library, known: Values) -> list[Array]:
+        return [known[variable] for variable in self._read]
+
+    def coefficients_at(self, xp: Library, parameters: list[Array], keys: list[Array]) -> list[Array]:
+        return self._evaluator(dict(zip([*self._read, *self._keys], [*parameters, *keys], strict=True)), xp)
+
+    def site_terms(self, xp: Library, parameters: list[Array], sites: tuple[Contrasts, list[Array]]) -> Array:
+        _, top, total = rival_odds(xp, self.coefficients_at(xp, parameters, sites[1]), sites[0])
+        return -(top + xp.log(total))
 
 
 def rival_odds(

@@ -161,7 +161,7 @@ def _total(ring: Logarithmic, layout: Layout, legs: list[Array]) -> tuple[Array,
     run = Pass(ring, layout, legs)
     totals, _, beliefs, _ = run.forward()
     to_weights = jax.vjp(lambda legs: Pass(ring, layout, legs).operators, legs)[1]
-    return jnp.where(layout.counted, totals, 0.0).sum(), to_weights(run.gradient(beliefs))[0]
+    return layout.total(totals), to_weights(run.gradient(beliefs))[0]
 
 
 def _total_and_slopes(layout: Layout, legs: list[Array]) -> tuple[Array, list[Array]]:

@@ -78,6 +78,9 @@ class JaxLibrary(Library):
 
         return log_ndtr(x)
 
+    def log_gamma(self, x: Array) -> Array:
+        return jax.lax.lgamma(jnp.asarray(x, float))
+
     def stop_gradient(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
 

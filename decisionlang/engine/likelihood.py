@@ -59,7 +59,7 @@ class Likelihood:
         return float(sum(part.checked_total(known) for part in self.parts))
 
     def by_row(self, weights: Values) -> Array:
-        """Adds up to the total. What a whole sequence shares is put on its first row."""
+        """Each row counted once. What a whole sequence shares is put on its first row."""
         known = self.with_memories(weights)
         return sum(np.append(part.terms(known), 0.0)[part.units] for part in self.parts)
 

@@ -41,7 +41,9 @@ class Mixture:
         if chain.plan.probes or chain.dataset.whole:
             return False
         steady = chain.plan.level is None or (legs[0].form == "diagonal" and not legs[0].hub)
-        return chain.trellis.is_shared and len(legs) == 1 and steady and bool(chain.dataset.counted.all())
+        is_even = chain.dataset.opens(chain.plan.level)[1:] | (np.diff(chain.dataset.multiplicity) == 0)
+        is_whole = bool(chain.dataset.counted.all() and is_even.all())
+        return chain.trellis.is_shared and len(legs) == 1 and steady and is_whole
 
     def __init__(self, chain: Chain) -> None:
         self.chain = chain
@@ -61,7 +63,7 @@ class Mixture:
         layout = replace(
             chain.arrays, legs=[], probes=[], fresh=None, used=None, counted=None, last_tick=None
         )
-        repeats = np.bincount(kinds, minlength=count).astype(float)
+        repeats = np.bincount(kinds, chain.dataset.multiplicity[opens], count)
         self.arrays = _Arrays(layout, [each.T.copy() for each in hop.entries], repeats, tallies, members)
         self.units = np.full(len(opens), -1)
         self.units[opens] = kinds

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from decisionlang.analysis.questions import unknown
-from decisionlang.data.words import option_finder
+from decisionlang.data import grids
+from decisionlang.data.labels import position_or_newcomer
+from decisionlang.data.words import label, option_finder
 from decisionlang.engine.faults import Obstacle
-from decisionlang.errors import DataError, DecisionError, Span, UsageError, did_you_mean, listed
-from decisionlang.graph.nodes import TRUE, Node, Role, Variable, in_order
+from decisionlang.errors import DataError, DecisionError, Span, SpecError, UsageError, did_you_mean, listed
+from decisionlang.graph.labels import SEPARATOR
+from decisionlang.graph.nodes import TRUE, MapVariable, Node, Role, Variable, in_order
 from decisionlang.graph.story import Carry, Factor, Feature, Story
-from decisionlang.ops.types import BOOL_OPTIONS, NO_OPTION, Array, Kind, OptionSet, Type
+from decisionlang.ops.types import BOOL_OPTIONS, NEWCOMER, NO_OPTION, Array, Kind, OptionSet, Type
 
 _LIST_MARKS = re.compile(r"[\s,;|]+")
 NOT_TAKEN = ("none", "-")
@@ -31,6 +34,15 @@ class Observations:
         }
         for feature in story.features:
             self.features.setdefault(feature.variable.name, []).append(feature)
+        self._keys = [feature for feature in story.features if feature.within is not None]
+        if story.long and story.long.options.from_data:
+            hint = f"declare `set {story.long.options} {{ … }}`, or use `filter` on a file"
+            raise SpecError.of(
+                "row by row, the options of `long` must be known beforehand", story.long.span, hint
+            )
+        if story.long:
+            present = Feature(story.long.present, many=story.long.options)
+            self.features[story.long.options.name] = [present]
         self._carries = [
             (carry, inputs)
             for carry in story.carries
@@ -49,6 +61,28 @@ class Observations:
         if name not in self.features:
             raise unknown(name, "a decision or a feature", [*self.decisions, *self.features])
         return [(feature.variable, _feature(name, feature, value)) for feature in self.features[name]]
+
+    def unsaid(self) -> dict[Variable, Array]:
+        """What a row holds before anything is given: blanks, a newcomer, and every option on offer."""
+        story = self.story
+        found = {each.variable: np.full((*each.variable.type.shape, 1), np.nan) for each in story.features}
+        found |= {each.variable: _feature("", each, NEWCOMER) for each in self._keys}
+        return found | ({story.long.present: np.ones((len(story.long.options), 1))} if story.long else {})
+
+    def lasting(self, level: int | None) -> list[Variable]:
+        """The keys that still hold on a row that opens a group at this level, or none."""
+        same = (self.story.group or [])[:level]
+        return [each.variable for each in self._keys if each.variable.name in same]
+
+    def with_whole_labels(self, seen: dict[str, Any]) -> dict[str, Any]:
+        """An inner group is known by its outer keys too."""
+        whole = dict(seen)
+        for key in self._keys:
+            if key.within and (name := key.variable.name) in seen:
+                if absent := [outer for outer in key.within if outer not in seen]:
+                    raise UsageError.of(f"`{name}` lies within {listed(absent)}, so give them together")
+                whole[name] = SEPARATOR.join(label(str(seen[each])) for each in (*key.within, name))
+        return whole
 
     def decision(self, name: str) -> Factor:
         if name not in self.decisions:
@@ -116,6 +150,8 @@ def _says_not_taken(decision: Factor, value: Any) -> bool:
 
 
 def _feature(name: str, feature: Feature, value: Any) -> Array:
+    if isinstance(feature.variable, MapVariable):
+        return grids.given(feature.variable, value)
     if feature.equals is not None:
         return np.full(
             1, float(str("" if value is None else value).strip().casefold() == feature.equals.casefold())
@@ -128,6 +164,8 @@ def _feature(name: str, feature: Feature, value: Any) -> Array:
 
 
 def _position(name: str, options: OptionSet, value: Any) -> int:
+    if options.from_data:
+        return position_or_newcomer(options, label(str(value)))
     position = option_finder(options)(str(value))
     if position is None:
         hint = did_you_mean(str(value), options.options) or f"it can be {listed(options.options, 'or')}"

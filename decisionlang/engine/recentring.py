@@ -8,8 +8,6 @@ approximation is; only speed depends on it.
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from decisionlang.analysis.linear import is_affine
@@ -17,6 +15,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.normals import from_standard
 from decisionlang.graph.evaluator import Evaluator
 from decisionlang.graph.story import Weight
 from decisionlang.ops.library import NUMPY, Library
@@ -45,18 +44,10 @@ class Recentring:
         if not self.weights:
             return position, 0.0
         precision, pull = self._conditional(xp, self.coordinates.constrain(position, xp).weights, arrays)
-        root = _cholesky(xp, precision)
-        size = len(root)
-        forward: list[Array] = []
-        for i in range(size):
-            forward.append((pull[i] - sum(root[i][j] * forward[j] for j in range(i))) / root[i][i])
-        values: dict[int, Array] = {}
-        for i in reversed(range(size)):
-            rest = sum(root[j][i] * values[j] for j in range(i + 1, size))
-            values[i] = (forward[i] + position[self.places[i]] - rest) / root[i][i]
+        values, log_jacobian = from_standard(xp, precision, pull, [position[place] for place in self.places])
         for i, place in enumerate(self.places):
             position = xp.where(np.arange(len(position))[:, None] == place, values[i], position)
-        return position, -xp.log(math.prod(root[i][i] for i in range(size)))
+        return position, log_jacobian
 
     def _conditional(
         self, xp: Library, weights: Values, arrays: list[tuple[Array, Array]]
@@ -91,17 +82,6 @@ class Recentring:
                         slopes[i][a] * curvature[moving[a], moving[b]] * slopes[j][b] for a, b in pairs
                     )
         return precision, pull
-
-
-def _cholesky(xp: Library, lower: list[list[Array]]) -> list[list[Array]]:
-    """Written out, so that XLA fuses it and needs no LAPACK."""
-    root: list[list[Array]] = []
-    for i, row in enumerate(lower):
-        root.append([])
-        for j in range(i + 1):
-            rest = row[j] - sum(root[i][k] * root[j][k] for k in range(j))
-            root[i].append(xp.sqrt(rest) if i == j else rest / root[j][j])
-    return root
 
 
 def _ridged(likelihood: Likelihood, coordinates: Coordinates) -> list[Weight]:

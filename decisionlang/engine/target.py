@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -11,13 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.weights import Values
-from decisionlang.engine import blocks
+from decisionlang.engine import blocks, panels
 from decisionlang.engine.compiling import on_device
 from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.direct import PanelLogit
 from decisionlang.engine.jax_library import JAX
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.pooling import Evidence, Pooling
 from decisionlang.engine.recentring import Recentring
 from decisionlang.errors import UsageError
+from decisionlang.ops.library import NUMPY
 from decisionlang.ops.types import Array
 
 
@@ -30,7 +33,10 @@ class LogDensity:
         self.fuse_matmul = bool(hidden and hidden.fuse_matmul)
         self.arrays = (
             likelihood.learning.arrays,
-            [blocks.in_blocks(part) for part in likelihood.directs],
+            [
+                panels.in_strips(part) if isinstance(part, PanelLogit) else blocks.in_blocks(part)
+                for part in likelihood.directs
+            ],
             hidden.arrays if hidden else None,
         )
 
@@ -39,7 +45,12 @@ class LogDensity:
         known = likelihood.learning.add(JAX, weights, arrays[0])
         total = likelihood.hidden.total(JAX, known, arrays[2]) if likelihood.hidden else jnp.zeros(())
         for part, each in zip(likelihood.directs, arrays[1], strict=True):
-            total += blocks.total(part, part.parameters(JAX, known), each)
+            parameters = part.parameters(JAX, known)
+            total += (
+                panels.total(part, parameters, each)
+                if isinstance(part, PanelLogit)
+                else blocks.total(part, parameters, each)
+            )
         return total
 
     def mle(self, position: Array, arrays: Any) -> Array:
@@ -53,8 +64,8 @@ class LogDensity:
         weights, log_prior, log_jacobian = self.coordinates.constrain(position[:, None], JAX)
         return self._log_likelihood(weights, arrays) + (log_prior + log_jacobian)[0]
 
-    def recentred(self, recentring: Recentring) -> Callable[[Array, Any], Array]:
-        """The posterior in the sampler's coordinates, of `(position, (arrays, recentring.arrays))`."""
+    def recentred(self, recentring: Recentring | Pooling) -> Callable[[Array, Any], Array]:
+        """The posterior in the sampler's coordinates, of `(position, (arrays, the recentring's))`."""
 
         def posterior(position: Array, arrays: Any) -> Array:
             ordinary, log_jacobian = recentring.apply(position[:, None], arrays[1], JAX)
@@ -67,10 +78,20 @@ class Target:
     """For your own sampler or optimiser. Positions are flat, unconstrained vectors."""
 
     def __init__(
-        self, likelihood: Likelihood, coordinates: Coordinates, resolve: Callable[[Any], Values]
+        self,
+        likelihood: Likelihood,
+        coordinates: Coordinates,
+        resolve: Callable[[Any], Values],
+        settle: Callable[[], tuple[Pooling, list[Evidence], Array]],
     ) -> None:
+        """`settle` is called on first use, and only where a population is fitted."""
         self._likelihood, self._coordinates, self._resolve = likelihood, coordinates, resolve
-        self.initial_position = coordinates.unconstrain()
+        is_pooled = any(piece.weight.population and piece.size for piece in coordinates.spans)
+        self._pooled = cache(settle) if is_pooled else None
+
+    @cached_property
+    def initial_position(self) -> Array:
+        return self._pooled()[2] if self._pooled else self._coordinates.unconstrain()
 
     def log_likelihood(self, weights: Any = None) -> float:
         """At these weights, or at a fit's point estimate."""
@@ -82,9 +103,11 @@ class Target:
         position = position if traced else np.asarray(position, float)
         self._check_shape(position.shape[-1:])
         flat = position.reshape(int(np.prod(position.shape[:-1])), position.shape[-1]).T
-        weights = (
-            self._coordinates.constrain(flat, JAX) if traced else self._coordinates.constrain(flat)
-        ).weights
+        xp = JAX if traced else NUMPY
+        if self._pooled:
+            pooling, evidence, _ = self._pooled()
+            flat = pooling.apply(flat, evidence, xp)[0]
+        weights = self._coordinates.constrain(flat, xp).weights
         return {
             weight.name: weights[weight.variable]
             .reshape(weight.excepted.size, -1)
@@ -101,9 +124,14 @@ class Target:
     def logdensity_fn(self) -> Callable[[Array], Array]:
         """The log posterior with its Jacobian, computed in float64 and returned in its argument's dtype."""
         density = LogDensity(self._likelihood, self._coordinates)
+        posterior: Callable[[Array, Any], Array] = density.posterior
+        arrays: Any = density.arrays
         with jax.ensure_compile_time_eval():
-            arrays = on_device(density.arrays)
-        both = jax.jit(jax.value_and_grad(density.posterior))
+            if self._pooled:
+                pooling, evidence, _ = self._pooled()
+                posterior, arrays = density.recentred(pooling), (arrays, evidence)
+            arrays = on_device(arrays)
+        both = jax.jit(jax.value_and_grad(posterior))
 
         def evaluate(position: Array) -> tuple[Array, Array]:
             with jax.enable_x64(True):

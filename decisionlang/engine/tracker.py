@@ -44,8 +44,9 @@ class Tracker:
         wanted = (each for mark in graph.story.values.values() for each in mark.node.reads)
         story = self.story = without_idle_updates(graph.story, wanted)
         self.stepper, self._observations = Stepper(FactorGraph(story), weights), Observations(story)
-        blank = [*(each.variable for each in story.features), *(each.cell for each in story.decisions)]
-        self._blank = {each: np.full(each.type.size, np.nan).tobytes() for each in blank}
+        self._blank = {each: value.tobytes() for each, value in self._observations.unsaid().items()}
+        self._blank |= {each.cell: np.full(each.cell.type.size, np.nan).tobytes() for each in story.decisions}
+        self._has_keys = any(feature.within is not None for feature in story.features)
         self._blank |= dict.fromkeys([*story.opens, *story.closes], _NO)
         self._ends = {each.cell: story.factors.index(each) + 1 for each in story.decisions}
         self._next_decision = [
@@ -64,6 +65,7 @@ class Tracker:
     def observe(self, /, **seen: Any) -> None:
         """Gives features and decisions of this row. A decision that was not seen is given as None."""
         values: Row = {}
+        seen = self._observations.with_whole_labels(seen) if self._has_keys else seen
         for name, value in seen.items():
             values |= (self._read if isinstance(value, (str, int)) else self._as_bytes)(name, value)
         self.observe_values(values)
@@ -115,7 +117,13 @@ class Tracker:
             return
         support, stage = self.stepper.forget(support, level)
         start = support, stage(logs) if stage else logs
+        row = row | self._keys_after(row, level)
         self.moment = Moment(start, start, row | dict.fromkeys(self.story.opens[level:], _YES), given)
+
+    def _keys_after(self, row: Row, level: int | None) -> Row:
+        """A key that was given holds until its group ends."""
+        ended = {key: self._blank[key] for key in self._observations.lasting(None)}
+        return ended | {key: row[key] for key in self._observations.lasting(level)}
 
     def copy(self) -> Self:
         """A tracker that goes on by itself from here. It costs next to nothing, so it suits lookahead."""
@@ -132,7 +140,7 @@ class Tracker:
     def _finish(self, level: int | None) -> None:
         story, stepper = self.story, self.stepper
         _, now, row, given = self.moment
-        following = self._blank
+        following = self._blank | self._keys_after(row, level) if self._has_keys else self._blank
         if level is not None:
             row = row | dict.fromkeys(story.closes[level:], _YES)
             following = following | dict.fromkeys(story.opens[level:], _YES)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.lanes import Lanes
@@ -28,11 +29,14 @@ class Layout:
     """[ticks, 1, combinations]: the lane of each combination, where lanes share a vector."""
     used: Array
     counted: Array
-    """[ticks, lanes]: the places that hold a row, and those whose row counts."""
+    """[ticks, lanes]: the places that hold a row, and how many times that row counts."""
     last_tick: Array
     """The one that holds the data's last row."""
     sites: list[Sites]
     widths: tuple[int, ...] = field(metadata=STATIC)
+
+    def total(self, terms: Array) -> Array:
+        return (jnp.where(self.counted > 0, terms, 0.0) * self.counted).sum()
 
     def lanes(self, some: slice) -> Layout:
         """Only where all rows share one numbering."""
@@ -101,7 +105,7 @@ class Trellis:
         legs = [leg.arranged(self.is_shared) for leg in survey.legs]
         probes = [[probe.arranged(self.is_shared) for probe in asked] for asked in survey.probes]
         used, last_tick = self.lanes.used, np.int32(self.place(len(counted) - 1)[0])
-        counted = counted[self.lanes.rows] & used
+        counted = counted[self.lanes.rows] * used
         self.layout = Layout(
             legs, probes, survey.fresh, survey.owners, used, counted, last_tick, sites, tuple(widths)
         )

@@ -42,11 +42,8 @@ class LowRank(NamedTuple):
         return vector + (self.excess * (self.directions @ vector)) @ self.directions
 
     def refitted(self, positions: np.ndarray, gradients: np.ndarray) -> "LowRank":
-        draws, slopes = _centred(positions), _centred(gradients)
-        with np.errstate(all="ignore"):
-            scales = np.sqrt(draws.std(axis=0) / slopes.std(axis=0))
-        scales = np.where(np.isfinite(scales) & (scales > 0), scales, self.scales)
-        draws, slopes = draws / scales, slopes * scales
+        scales = _balanced_scales(positions, gradients, self.scales)
+        draws, slopes = _centred(positions) / scales, _centred(gradients) * scales
         span = np.linalg.qr(np.vstack([draws, slopes]).T)[0]
         directions, stretches = _balance(draws @ span, slopes @ span)
         strength = np.abs(np.log(stretches))
@@ -57,10 +54,43 @@ class LowRank(NamedTuple):
         return fitted
 
 
-Metric = Dense | LowRank
+class Split(NamedTuple):
+    """Dense for the first coordinates, and a scale for each of the many others."""
+
+    head: Dense
+    scales: Any
+
+    def velocity(self, momentum: Any) -> Any:
+        size = len(self.head.root)
+        return _joined(self.head.velocity(momentum[:size]), self.scales * momentum[size:])
+
+    def force(self, gradient: Any) -> Any:
+        size = len(self.head.root)
+        return _joined(self.head.force(gradient[:size]), self.scales * gradient[size:])
+
+    def refitted(self, positions: np.ndarray, gradients: np.ndarray) -> "Split":
+        size = len(self.head.root)
+        head = self.head.refitted(positions[:, :size], gradients[:, :size]) if size else self.head
+        return Split(head, _balanced_scales(positions[:, size:], gradients[:, size:], self.scales))
 
 
-def diagonal(scales: np.ndarray) -> Metric:
+Metric = Dense | LowRank | Split
+
+
+def _joined(head: Any, tail: Any) -> Any:
+    return tail.__array_namespace__().concat([head, tail])
+
+
+def _balanced_scales(positions: np.ndarray, gradients: np.ndarray, present: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        scales = np.sqrt(positions.std(axis=0) / gradients.std(axis=0))
+    return np.where(np.isfinite(scales) & (scales > 0), scales, present)
+
+
+def diagonal(scales: np.ndarray, dense: int | None = None) -> Metric:
+    """`dense` is given where only the first so many coordinates are correlated."""
+    if dense is not None and dense <= DENSE_LIMIT:
+        return Split(Dense(np.diag(scales[:dense])), scales[dense:])
     if len(scales) <= DENSE_LIMIT:
         return Dense(np.diag(scales))
     return LowRank(scales, np.zeros((RANK, len(scales))), np.zeros(RANK))

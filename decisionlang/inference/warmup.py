@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 
 from decisionlang.inference.chain import Chain, Draws
-from decisionlang.inference.metric import Dense
+from decisionlang.inference.metric import Dense, Split
 
 SHORT, SETTLING = 150, 30
 NEAR_NORMAL, VERY_NEAR_NORMAL = 0.15, 0.03  # Limits on the misfit.
 WINDOWS = (15, 20, 30, 50, 85, 150, 300)
 FINAL, PROBE, CHECK = 150, 10, 300
+SPLIT_WINDOWS, SPLIT_TARGET, FEW_STEPS = (20, 60, 60), 0.8, 40
+SPLIT = sum(SPLIT_WINDOWS)
 TROUGH = (0.6, 1.0)  # Step sizes that give less for their cost than the lower end; see `_normal_steps`.
 USUAL_TARGET, HIGH_TARGET, HIGHEST_TARGET = 0.85, 0.95, 0.99
 
@@ -21,12 +23,16 @@ USUAL_TARGET, HIGH_TARGET, HIGHEST_TARGET = 0.85, 0.95, 0.99
 class Warmup:
     kind: Literal["short", "full"]
     draws: int  # Every transition that was not kept.
-    target_acceptance: float | None  # None after a short warm-up, whose step size comes from the dimension.
+    target_acceptance: float | None  # None where the step size comes from the dimension.
 
 
 def run(chain: Chain, draws: int, at_mode: bool, expect: Callable[[int], None]) -> tuple[Draws, Warmup]:
     """Warm up and draw. `expect` hears how many transitions are left whenever the plan changes."""
-    if at_mode:
+    if isinstance(chain.metric, Split):
+        expect(SPLIT + draws)
+        if _tuned_briefly(chain) and (kept := chain.keep_unless_divergent(draws)) is not None:
+            return kept, Warmup("short", chain.transitions - draws, SPLIT_TARGET)
+    elif at_mode and isinstance(chain.metric, Dense):
         expect(SHORT + draws)
         for step in _normal_steps(chain):
             expect(draws)
@@ -60,6 +66,16 @@ def _normal_steps(chain: Chain) -> Iterator[float]:
         yield 1.15 if size <= 10 else 1.05
     if misfit < NEAR_NORMAL:
         yield careful
+
+
+def _tuned_briefly(chain: Chain) -> bool:
+    """Whether the fitted coordinates of a hierarchical model are good enough to need little more."""
+    settling, measuring, last = SPLIT_WINDOWS
+    chain.step = min(0.6, 1.5 * len(chain.point.position) ** -0.25)
+    chain.warm(settling, SPLIT_TARGET)
+    window = chain.warm(measuring, SPLIT_TARGET)
+    chain.metric = chain.metric.refitted(window.positions, window.gradients)
+    return bool(chain.warm(last, SPLIT_TARGET).stats["n_steps"][last // 2 :].mean() < FEW_STEPS)
 
 
 def _misfit(chain: Chain, positions: np.ndarray, gradients: np.ndarray) -> float:

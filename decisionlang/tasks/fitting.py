@@ -15,20 +15,20 @@ from decisionlang.analysis.linear import is_affine
 from decisionlang.data.contradictions import notes_on_variety
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.diagnostics import convergence
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.direct import Logit
+from decisionlang.engine.direct import Logit, PanelLogit
 from decisionlang.engine.likelihood import Likelihood
-from decisionlang.engine.recentring import Recentring
 from decisionlang.engine.target import LogDensity
 from decisionlang.errors import DataError, SpecError, UsageError
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.inference.density import Density, NoFiniteStart
-from decisionlang.inference.nuts import sample
+from decisionlang.inference.nuts import Samples, sample
 from decisionlang.inference.optimise import maximise
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
+from decisionlang.tasks import copies
 from decisionlang.tasks.checking import Checks
+from decisionlang.tasks.geometry import geometry
 from decisionlang.tasks.quantities import Reported
 
 T = TypeVar("T")
@@ -50,7 +50,24 @@ class Settings:
 
 
 def fit(graph: FactorGraph, dataset: Dataset, settings: Settings) -> Fit:
-    return _Fitting(graph, dataset, settings).run()
+    if settings.method == "mle" or not copies.are_needed(dataset):
+        return _Fitting(graph, dataset, settings).run()
+    copied = copies.Copies(dataset)
+    pins, init = copied.spread(settings.pins), settings.init and copied.spread(settings.init)
+    result = _Fitting(copied.dataset.graph, copied.dataset, replace(settings, pins=pins, init=init)).run()
+    quantities = list(map(copied.without_copies, result.quantities))
+    return replace(result, quantities=quantities, rows=int(dataset.counted.sum()))
+
+
+def _refuse_populations(coordinates: Coordinates, method: str) -> None:
+    free = {weight.variable: weight for weight in coordinates.owners}
+    for weight in free.values():
+        if weight.per and any(node.reads & free.keys() for node in weight.population):
+            raise SpecError.of(
+                f"`{method}` cannot fit the prior of `{weight.name}`: at the peak, its spread is always 0",
+                weight.prior_span,
+                f"use `nuts`, or fixed numbers in the prior, or a plain weight and `--by {weight.per.name}`",
+            )
 
 
 class _Fitting:
@@ -59,6 +76,8 @@ class _Fitting:
         self.coordinates = Coordinates(graph.story, settings.pins)
         if stuck := [weight for weight in lints.without_gradient(graph) if weight in self.coordinates.owners]:
             raise SpecError(*map(lints.hard_comparison, stuck))
+        if settings.method != "nuts":
+            _refuse_populations(self.coordinates, settings.method)
         if not any((dataset.taken(decision) & dataset.counted).any() for decision in self.story.decisions):
             raise DataError.of(f"no decision is observed in {dataset.table.name}, so there is nothing to fit")
         self.likelihood = Likelihood(graph, dataset)
@@ -88,14 +107,11 @@ class _Fitting:
     def _weights(self, position: Array) -> Values:
         return self.coordinates.constrain(position[:, None]).weights
 
-    def _density(self, function: Callable[[Array, Any], Array], arrays: Any) -> Density:
-        return Density(function, arrays, self.coordinates.dimension, self.log_density.fuse_matmul)
-
     def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
         likelihood, settings = self.likelihood, self.settings
         free = frozenset(weight.variable for weight in self.coordinates.owners)
         has_one_peak = all(
-            isinstance(part, Logit) and all(is_affine(each, free) for each in part.coefficients)
+            isinstance(part, Logit | PanelLogit) and all(is_affine(each, free) for each in part.coefficients)
             for part in likelihood.parts
         )
         count = settings.starts or (1 if has_one_peak else _STARTS[settings.method])
@@ -123,35 +139,35 @@ class _Fitting:
         settings, coordinates = self.settings, self.coordinates
         if settings.chains * settings.draws * len(self.reported.names) > limits.DRAWS_TIMES_WEIGHTS:
             raise UsageError.of(f"draws times weights may be at most {limits.DRAWS_TIMES_WEIGHTS:,}")
-        recentring = Recentring(self.likelihood, coordinates)
-        density = self._density(
-            self.log_density.recentred(recentring), (self.log_density.arrays, recentring.arrays)
-        )
-        centre = coordinates.unconstrain(settings.init)
-        centre[recentring.places] = 0.0
-        search = functools.partial(
-            sample,
-            density,
-            chains=settings.chains,
-            draws=settings.draws,
-            seed=settings.seed,
-            progress=settings.progress,
-            meanwhile=convergence.preload,
-        )
-        samples = self._from_starts(search, centre)
-        flat = recentring.apply(samples.positions.reshape(-1, coordinates.dimension).T, recentring.arrays)[0]
-        positions = flat.T.reshape(samples.positions.shape)
-        modes = [
-            recentring.apply(mode.position[:, None], recentring.arrays)[0][:, 0] for mode in samples.modes
-        ]
+        space = geometry(self.log_density, settings.seed)
+
+        def search(starts: Array) -> Samples:
+            return sample(
+                space.density,
+                np.array([space.start(each) for each in starts]),
+                chains=settings.chains,
+                draws=settings.draws,
+                seed=settings.seed,
+                progress=settings.progress,
+                find_bases=space.settling,
+            )
+
+        samples = self._from_starts(search, coordinates.unconstrain(settings.init))
+        # Where players are summed over only roughly, the heights of two peaks cannot be compared.
+        peaks = () if space.settling else samples.modes
+        modes = [space.ordinary(peak.position[:, None])[:, 0] for peak in peaks]
         return {
-            "quantities": self.checks.of_draws(positions, [mode.value for mode in samples.modes], modes),
+            "quantities": self.checks.of_draws(
+                space.draws(samples.positions), [peak.value for peak in peaks], modes
+            ),
             "sample_stats": samples.stats,
         }
 
     def _optimise(self) -> dict[str, Any]:
-        settings = self.settings
-        density = self._density(getattr(self.log_density, settings.method), self.log_density.arrays)
+        settings, whole = self.settings, self.log_density
+        density = Density(
+            getattr(whole, settings.method), whole.arrays, self.coordinates.dimension, whole.fuse_matmul
+        )
         search = functools.partial(maximise, density, progress=settings.progress)
         optima = self._from_starts(search, self.coordinates.unconstrain(settings.init))
         best = next(

@@ -53,7 +53,7 @@ class Reported:
     def values(self, positions: Array) -> Array:
         """[entries, draws], from [dimension, draws]."""
         draws = positions.shape[-1]
-        tables = self._evaluator(self.coordinates.constrain(positions).weights)
+        tables = self._evaluator(self.coordinates.weights(positions))
         return np.concatenate(
             [np.zeros((0, draws)), *(over_rows(each, draws).reshape(-1, draws) for each in tables)]
         )

@@ -33,23 +33,26 @@ def rows_at_once(story: Story) -> int:
 @dataclass
 class _Tally:
     rows: int = 0
-    right: int = 0
+    weight: float = 0.0
+    right: float = 0.0
     loss: float = 0.0
 
-    def add(self, answer: Answer, actual: Array, rows: Array) -> None:
+    def add(self, answer: Answer, actual: Array, multiplicity: Array) -> None:
         """`actual` is [entries, rows]. A `many` is right only if all its options are."""
-        actual = actual[:, rows].astype(int)
+        rows = multiplicity > 0
+        actual, times = actual[:, rows].astype(int), multiplicity[rows]
         if answer.question.node.axes:
             log_probability = answer.log_means[-1, rows]
         else:
             log_probability = np.take_along_axis(answer.log_probabilities[:, 0, rows], actual, 0)
         self.rows += actual.shape[1]
-        self.right += int((answer.predicted[:, rows] == actual).all(axis=0).sum())
+        self.weight += float(times.sum())
+        self.right += float((answer.predicted[:, rows] == actual).all(axis=0) @ times)
         # Within the most probable state, a decision that happened may not have been possible at all.
-        self.loss -= float(np.where(np.isnan(log_probability), -np.inf, log_probability).sum())
+        self.loss -= float(np.where(np.isnan(log_probability), -np.inf, log_probability).ravel() @ times)
 
     def result(self) -> dict[str, Any]:
-        accuracy, loss = (self.right / self.rows, self.loss / self.rows) if self.rows else (None, None)
+        accuracy, loss = (self.right / self.weight, self.loss / self.weight) if self.rows else (None, None)
         return {"rows": self.rows, "accuracy": accuracy, "log_loss": loss}
 
 
@@ -72,6 +75,9 @@ def _actual(dataset: Dataset, question: Question, truth: Mapping[str, str]) -> t
             question.decision
         )
     column, options = dataset.named[truth[question.name]], question.node.type.options
+    if options and options.are_slots and (listing := dataset.listing):
+        slots = listing.slots_of(cells.among(dataset.table, column, listing.labels, np.nan))
+        return slots[None], slots >= 0
     known = (
         cells.options(dataset.table, column, options, None)
         if options
@@ -100,9 +106,10 @@ def score(
         total += log_likelihood
         for answer in answering.run(draws)[1] if draw_count(draws) > 1 else answers:
             actual, seen = _actual(part, answer.question, truth)
-            tallies[answer.question].add(answer, actual, seen & part.counted)
+            tallies[answer.question].add(answer, actual, seen * part.multiplicity)
     return {
         "log_likelihood": total,
+        **({"conditional": True} if any(weight.per for weight in story.weights) else {}),
         "rows": int(dataset.counted.sum()),
         "decisions": {each.name: tally.result() for each, tally in tallies.items() if each.decision},
         "truth": {each.name: tally.result() for each, tally in tallies.items() if not each.decision},

@@ -14,6 +14,7 @@ from decisionlang.analysis import questions
 from decisionlang.data import keys, schema
 from decisionlang.data.columns import Wanted, find_columns
 from decisionlang.data.contradictions import notes_on_hidden_features
+from decisionlang.data.labels import position_or_newcomer, read_labels
 from decisionlang.data.loading import hidden_names
 from decisionlang.data.reading import read_table
 from decisionlang.data.table import Table
@@ -99,6 +100,9 @@ class _Stream:
                 self.story.keeps[0].span,
                 "send only the rows that are wanted",
             )
+        if self.story.long:
+            hint = "give a file for DATA, or leave `long` out and send each row with a key for each option"
+            raise DataError.of("`long` data cannot be answered line by line", self.story.long.span, hint)
         self.fresh = Tracker(graph, weights)
         self.sequences: dict[tuple[str, ...], _Sequence] = {}
         self._told: set[str] = set()
@@ -174,7 +178,14 @@ class _Stream:
         values = {each.variable: np.zeros(each.variable.type.size) for each in story.features}
         values |= {each.cell: np.full(each.cell.type.size, np.nan) for each in story.decisions}
         for feature, own in zip(features, columns, strict=False):
-            values[feature.variable] = schema.read_feature(table, feature, own)
+            if feature.labels:
+                positions, labels = read_labels(table, feature, own, names)
+                known = [position_or_newcomer(feature.labels, label) for label in labels]
+                values[feature.variable] = np.array(
+                    [at if np.isnan(at) else known[int(at)] for at in positions[:, 0]], float
+                )
+            else:
+                values[feature.variable] = schema.read_feature(table, feature, own)
         for decision, (name,) in zip(decisions, columns[len(features) :], strict=True):
             if name:
                 values[decision.cell] = schema.read_decision(table, decision, name, decision.when is not TRUE)

@@ -10,18 +10,35 @@ from typing import Any
 
 import numpy as np
 
+from decisionlang.data import grids
 from decisionlang.data.weights import Values, read_json
 from decisionlang.engine import tracker
 from decisionlang.engine.stepping import Support
 from decisionlang.errors import DataError
 from decisionlang.files import FilePath, replacing
 from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.nodes import MapVariable, Variable
+from decisionlang.ops import maps
 
 _FORMAT = "decisionlang tracker 1"
 
 
 def _text(raw: bytes) -> str:
     return base64.b64encode(raw).decode()
+
+
+def _stored(variable: Variable, raw: bytes) -> str:
+    """A map's number means nothing to another process."""
+    if not isinstance(variable, MapVariable):
+        return _text(raw)
+    number = np.frombuffer(raw).item()
+    return "" if np.isnan(number) else maps.numbered(number).text
+
+
+def _restored(variable: Variable, text: str) -> bytes:
+    if not isinstance(variable, MapVariable):
+        return base64.b64decode(text)
+    return (grids.of_text(variable, text) if text else grids.given(variable, None)).tobytes()
 
 
 def _fingerprint(sources: Mapping[str, str], record: Mapping[str, Any]) -> str:
@@ -48,7 +65,10 @@ class Tracker(tracker.Tracker):
                 [at.position, at.size, _text(at.columns), _text(belief.tobytes())]
                 for at, belief in (opening, now)
             ],
-            "row": [[_text(row[variable]), variable in given] for variable in self.variables],
+            "row": [[_stored(variable, row[variable]), variable in given] for variable in self.variables],
+            "labels": {
+                each.labels.name: list(each.labels.options) for each in self.story.features if each.labels
+            },
         }
         return {"format": _FORMAT, "state": record, "fingerprint": _fingerprint(self._sources, record)}
 
@@ -69,6 +89,8 @@ def restore(
     record = saved.get("state", {})
     if saved.get("fingerprint") != _fingerprint(sources, record):
         raise DataError.of("this tracker was saved with another spec, or its file has been changed")
+    if labels := record.get("labels"):
+        graph = FactorGraph(graph.story.sized(labels))
     weights: Values = {
         weight.variable: np.frombuffer(base64.b64decode(text)).reshape(*weight.excepted.shape, -1)
         for weight, text in zip(graph.story.weights, record["weights"], strict=True)
@@ -83,7 +105,7 @@ def restore(
         for position, count, columns, belief in record["beliefs"]
     )
     cells = dict(zip(found.variables, record["row"], strict=True))
-    row = {variable: base64.b64decode(text) for variable, (text, _) in cells.items()}
+    row = {variable: _restored(variable, text) for variable, (text, _) in cells.items()}
     found.moment = tracker.Moment(
         opening, now, row, frozenset(each for each, (_, given) in cells.items() if given)
     )

@@ -1,0 +1,82 @@
+"""The coordinates that the sampler moves in, which follow from the spec's structure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decisionlang.engine.pooling import Evidence, Pooling
+from decisionlang.engine.programs import cores
+from decisionlang.engine.recentring import Recentring
+from decisionlang.engine.target import LogDensity
+from decisionlang.inference.density import Density
+from decisionlang.inference.hessian import DENSE_LIMIT
+from decisionlang.inference.settling import Settling
+from decisionlang.ops.types import Array
+
+_ENTRIES_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Geometry:
+    density: Density
+    start: Callable[[Array], Array]
+    """A start in these coordinates, from an ordinary one."""
+    ordinary: Callable[[Array], Array]
+    """Maps [dimension, draws] back."""
+    settling: Settling | None = None
+
+    def draws(self, positions: Array) -> Array:
+        """Maps [chains, draws, dimension] back, in place."""
+        flat = positions.reshape(-1, positions.shape[-1])
+        step = max(1, _ENTRIES_AT_ONCE // flat.shape[1])
+
+        def convert(start: int) -> None:
+            flat[start : start + step] = self.ordinary(flat[start : start + step].T).T
+
+        with ThreadPoolExecutor(cores()) as threads:
+            list(threads.map(convert, range(0, len(flat), step)))
+        return flat.reshape(positions.shape)
+
+
+def geometry(log_density: LogDensity, seed: int) -> Geometry:
+    likelihood, coordinates = log_density.likelihood, log_density.coordinates
+
+    def density(change: Recentring | Pooling, arrays: Any, dense: int | None = None) -> Density:
+        both = log_density.arrays, arrays
+        return Density(
+            log_density.recentred(change),
+            both,
+            coordinates.dimension,
+            log_density.fuse_matmul,
+            **({"dense": dense} if dense is not None else {}),
+        )
+
+    pooled = [piece for piece in coordinates.spans if piece.labels and piece.size]
+    if any(piece.weight.population for piece in pooled) or (pooled and coordinates.dimension > DENSE_LIMIT):
+        pooling = Pooling(likelihood.graph, coordinates)
+        settling, count = Settling(pooling, seed), len(pooling.shared)
+        return Geometry(
+            density(pooling, settling.evidence, count),
+            lambda start: np.concatenate([start[pooling.shared], np.zeros(coordinates.dimension - count)]),
+            lambda positions: pooling.apply(positions, settling.evidence)[0],
+            settling,
+        )
+    recentring = Recentring(likelihood, coordinates)
+    return Geometry(
+        density(recentring, recentring.arrays),
+        lambda start: np.where(np.isin(np.arange(len(start)), recentring.places), 0.0, start),
+        lambda positions: recentring.apply(positions, recentring.arrays)[0],
+    )
+
+
+def settled_pooling(log_density: LogDensity, position: Array) -> tuple[Pooling, list[Evidence], Array]:
+    """For a spec with a fitted population: its coordinates, and a start in them."""
+    space = geometry(log_density, 0)
+    assert space.settling is not None
+    base = space.settling(space.density.objective, space.start(position))[0]
+    return space.settling.pooling, space.settling.evidence, base.point.position

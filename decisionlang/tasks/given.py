@@ -1,0 +1,170 @@
+"""The weights that a caller gives, as a fit, a dict or a file, in the engine's form."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from decisionlang.data import population, weights
+from decisionlang.data.weights import Strangers, Values
+from decisionlang.errors import DataError, UsageError, counted, listed
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.nodes import Node
+from decisionlang.graph.story import Story, Weight
+from decisionlang.ops.types import NEWCOMER, Array
+from decisionlang.results.fit import Fit, GroupedFit
+from decisionlang.results.quantity import Quantity
+from decisionlang.results.storage import is_saved_fit, load_fit
+
+AVERAGED_DRAWS = 400
+
+log = logging.getLogger("decisionlang")
+
+
+def opened(source: Any) -> Any:
+    """A path becomes the fit or the weights that its file holds, and a fit's JSON its point estimates."""
+    if isinstance(source, str | os.PathLike):
+        source = load_fit(source) if is_saved_fit(source) else weights.read_json(source)
+    if _is_printed_fit(source):
+        return {name: record.get("estimate") for name, record in source["weights"].items()}
+    return source
+
+
+def _is_printed_fit(source: Any) -> bool:
+    """No weight's value is text, as `method` is."""
+    if not isinstance(source, dict) or not isinstance(source.get("method"), str):
+        return False
+    records = source.get("weights")
+    return isinstance(records, dict) and all(isinstance(each, dict) for each in records.values())
+
+
+def for_group(source: Any, label: str) -> Any:
+    if (fits := _grouped(source)) is None:
+        return source
+    if label not in fits:
+        raise DataError.of(f"the fit has no group `{label}`", hint=f"it has {listed(fits)}")
+    return opened(fits[label])
+
+
+def _grouped(source: Any) -> Mapping[str, Any] | None:
+    """The fits by label, if this is a fit made with `by`, or its JSON."""
+    if isinstance(source, GroupedFit):
+        return source
+    fits = source.get("groups") if isinstance(source, dict) else None
+    return fits if isinstance(fits, dict) and fits and all(map(_is_printed_fit, fits.values())) else None
+
+
+def given(story: Story, source: Any, strangers: Strangers | None = None) -> Values:
+    """What a fit, a dict or a file says of the weights, with NaN where it is silent."""
+    source = opened(source)
+    if (fits := _grouped(source)) is not None:
+        hint = (
+            f"`fit` and `score` take it with `--by {getattr(source, 'by', 'COLUMN')}`; "
+            f"in Python, pick one group, as in `fit[{next(iter(fits))!r}]`"
+        )
+        raise DataError.of("this fit has separate weights for each group", hint=hint)
+    if isinstance(source, Fit):
+        return _from_fit(story, source, False, {} if strangers is None else strangers)
+    if source is not None and not isinstance(source, Mapping):
+        raise UsageError.of(f"weights are a dict, a fit or a path, not a {type(source).__name__}")
+    return weights.partial(story, source or {}, strangers)
+
+
+class Given:
+    """The weights in `source` with `changes` on top. Whoever neither names comes from the population."""
+
+    def __init__(self, graph: FactorGraph, source: Any, changes: Any = None) -> None:
+        self.graph, self._story, self._source = graph, graph.story, opened(source)
+        self._changes = given(graph.story, changes)
+        self._estimates = weights.complete(graph.story, given(graph.story, self._source, {}), self._changes)
+        if isinstance(self._source, Fit) and not self._source.converged:
+            log.warning("warning: these weights come from a fit that did not converge")
+        self.newcomers: dict[str, int] = {}
+        """For each `per` key, how many of its values have no weights of their own."""
+        for weight in graph.story.weights:
+            if weight.per:
+                labels, table = weight.variable.axes[-1].options, self._estimates[weight.variable]
+                unknown = np.flatnonzero(np.isnan(table).reshape(-1, len(labels)).any(axis=0))
+                if count := sum(labels[at] != NEWCOMER for at in unknown):
+                    self.newcomers[weight.per.name] = max(count, self.newcomers.get(weight.per.name, 0))
+        for key, count in self.newcomers.items():
+            log.info(
+                "note: the weights of %s of `%s` come from the population", counted(count, "new value"), key
+            )
+
+    @classmethod
+    def without_data(cls, graph: FactorGraph, source: Any, changes: Any = None) -> Given:
+        """On a story that knows everyone whom the weights name, and one newcomer."""
+        source, story = opened(source), graph.story
+        if any(feature.labels for feature in story.features):
+            named: Strangers = {}
+            given(story, source, named), given(story, changes, named)
+            graph = FactorGraph(story.sized({key: [*labels, NEWCOMER] for key, labels in named.items()}))
+        return cls(graph, source, changes)
+
+    def _checked(self, values: Values, needed: Collection[Node]) -> Values:
+        weights.refuse_missing(self._story, values, needed)
+        return values
+
+    @functools.cached_property
+    def point(self) -> Values:
+        """A newcomer has the middle of the population."""
+        return self._checked(population.centred(self._story, self._estimates), self.graph.in_likelihood())
+
+    def draws(self, apart: bool = False) -> Values:
+        """An even selection of a sampled fit's draws. Newcomers share theirs, unless they are `apart`."""
+        story, values, count = self._story, self._estimates, AVERAGED_DRAWS
+        if isinstance(self._source, Fit) and self._source.sampled:
+            values = weights.complete(story, _from_fit(story, self._source, True, {}), self._changes)
+            count = weights.draw_count(values)
+        values = population.drawn(story, values, np.random.default_rng(0), count, apart)
+        return self._checked(values, self.graph.in_likelihood())
+
+    def one_world(self, seed: int) -> Values:
+        """Every weight at its estimate, and each newcomer drawn once."""
+        values = population.drawn(self._story, self._estimates, np.random.default_rng([seed, 1]))
+        return self._checked(values, {weight.variable for weight in self._story.weights})
+
+
+def _from_fit(story: Story, fit: Fit, averaged: bool, strangers: Strangers) -> Values:
+    fitted = {quantity.name: quantity for quantity in fit.quantities if quantity.kind != "report"}
+    if foreign := [name for name in fitted if name not in (weight.name for weight in story.weights)]:
+        raise DataError.of(f"this fit is not of this spec, which has no weight {listed(foreign, 'or')}")
+    values = weights.partial(story, {})
+    for weight in story.weights:
+        if weight.name in fitted:
+            values[weight.variable] = _by_name(weight, fitted[weight.name], averaged, strangers)
+    return values
+
+
+def _by_name(weight: Weight, quantity: Quantity, averaged: bool, strangers: Strangers) -> Array:
+    axes, per = weight.variable.axes, weight.per.name if weight.per else None
+    if quantity.per != per:
+        theirs = f"has a value per `{quantity.per}`" if quantity.per else "is the same for everyone"
+        raise DataError.of(
+            f"this fit is not of this spec: its `{weight.name}` {theirs}", weight.variable.span
+        )
+    if len(axes) != len(quantity.axes) or any(
+        set(axis.options) != set(options) and not axis.from_data
+        for axis, (_, options) in zip(axes, quantity.axes, strict=True)
+    ):
+        raise DataError.of(
+            f"this fit is not of this spec: its `{weight.name}` has other options", weight.variable.span
+        )
+    draws = quantity.values.reshape(-1, *quantity.values.shape[2:]) if averaged else quantity.point()[None]
+    if len(draws) > AVERAGED_DRAWS:
+        draws = draws[np.linspace(0, len(draws) - 1, AVERAGED_DRAWS).astype(int)]
+    table = np.moveaxis(draws, 0, -1)
+    for at, (axis, (_, options)) in enumerate(zip(axes, quantity.axes, strict=True)):
+        places = {option: place for place, option in enumerate(options)}
+        found = np.array([places.pop(option, -1) for option in axis.options])
+        table = table.take(found, at)
+        if axis.from_data:
+            table[..., found < 0, :] = np.nan
+            strangers.setdefault(axis.name, {}).update(dict.fromkeys(places))
+    return table
