@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from decisionlang import files
+from decisionlang.data import parquet
 from decisionlang.data.columns import Wanted
 from decisionlang.data.delimited import read_delimited
 from decisionlang.data.header import Selection
@@ -23,7 +24,6 @@ from decisionlang.data.table import Table
 from decisionlang.data.workbooks import read_workbook
 from decisionlang.errors import DataError
 
-_PARQUET_MARK = b"PAR1"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINES = re.compile(rb'\s*\{\s*["}]')
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -51,8 +51,8 @@ def _read_file(path: files.FilePath, selection: Selection) -> Table:
     """A file's content tells its format more reliably than its name does."""
     name = Path(path).name
     content = files.read_bytes(path, DataError)
-    if content.startswith(_PARQUET_MARK) and b"\0" in content:
-        return _read_parquet(content, name, selection)
+    if content.startswith(parquet.MARK) and b"\0" in content:
+        return parquet.read_parquet(content, name, selection)
     if content.startswith(_WORKBOOK_MARKS):
         return read_workbook(content, name, selection)
     content = files.as_utf8(content, path, DataError)
@@ -61,16 +61,6 @@ def _read_file(path: files.FilePath, selection: Selection) -> Table:
     if _JSON_LINES.match(content) or name.lower().endswith(_JSON_LINES_SUFFIXES):
         return _read_json_lines(content, name, selection)
     return read_delimited(content, name, selection)
-
-
-def _read_parquet(content: bytes, name: str, selection: Selection) -> Table:
-    try:
-        header = tuple(pl.read_parquet_schema(io.BytesIO(content)))
-        frame = pl.read_parquet(io.BytesIO(content), columns=list(selection.kept(header, name)))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as fault:
-        reason = str(fault).partition("\n")[0]
-        raise DataError.of(f"cannot read {name} as Parquet: {reason}") from None
-    return Table(frame, name, header=header)
 
 
 def _read_json_lines(content: bytes, name: str, selection: Selection) -> Table:

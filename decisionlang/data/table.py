@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from decisionlang.errors import Diagnostic, Span, counted
+from decisionlang import limits
+from decisionlang.errors import DataError, Diagnostic, Span, counted
 
 IN_MEMORY = "the table"
 
@@ -99,6 +100,13 @@ class Table:
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return np.sort(rows) if self.lines is None else rows[np.argsort(self.lines[rows], kind="stable")]
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    if rows * columns > limits.TABLE_CELLS:
+        size = f"{counted(rows, 'row')} of {counted(columns, 'column')}"
+        message = f"{name} has {size}, which is past the limit of {limits.TABLE_CELLS:,} cells"
+        raise DataError.of(message, hint="split it, or take a sample of its rows")
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -12,8 +12,9 @@ import numpy as np
 
 from decisionlang.errors import DataError
 from decisionlang.files import FilePath, read_bytes, replacing
+from decisionlang.results import netcdf
 from decisionlang.results.fit import Fit, GroupedFit
-from decisionlang.results.layout import Group, group_attributes, lay_out
+from decisionlang.results.layout import group_attributes, lay_out
 from decisionlang.results.quantity import Quantity
 from decisionlang.results.strict_json import strict
 
@@ -25,11 +26,8 @@ _PLAIN_FIELDS = ("method", "rows", "converged", "warnings", "notes", "sources", 
 
 
 def save_fit(fit: Fit | GroupedFit, path: FilePath, *, data: bool = True) -> None:
-    import h5netcdf
-
-    # In memory, HDF5 needs no file locks, and a full disk is an ordinary error.
     content = io.BytesIO()
-    with h5netcdf.File(content, "w") as root:
+    with netcdf.in_memory(content, "w") as root:
         root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION
         if isinstance(fit, GroupedFit):
             _write_grouped(root, fit, data)
@@ -41,7 +39,8 @@ def save_fit(fit: Fit | GroupedFit, path: FilePath, *, data: bool = True) -> Non
 
 def _write_grouped(node: Any, fits: GroupedFit, data: bool) -> None:
     places = {label: f"group_{number}" for number, label in enumerate(fits)}
-    _write_record(node.create_group(_OWN_GROUP), {"by": fits.by, "groups": places})
+    record = {"by": fits.by, "groups": places, "failures": fits.failures, "pending": fits.pending}
+    _write_record(node.create_group(_OWN_GROUP), record)
     for label, place in places.items():
         _write_fit(node.create_group(place), fits[label], data)
 
@@ -49,8 +48,9 @@ def _write_grouped(node: Any, fits: GroupedFit, data: bool) -> None:
 def _write_fit(node: Any, fit: Fit, data: bool) -> None:
     groups = lay_out(fit)
     for name, group in groups.items():
-        _write_group(node.create_group(name), group, group_attributes(fit))
+        netcdf.write_group(node, name, group, group_attributes(fit))
     record = {name: getattr(fit, name) for name in _PLAIN_FIELDS} | {
+        "incomplete": fit.incomplete,
         # Text, because it may be infinite.
         "log_likelihood": None if fit.log_likelihood is None else repr(float(fit.log_likelihood)),
         "quantities": [_describe(each, groups["posterior"].names[each.name]) for each in fit.quantities],
@@ -62,7 +62,7 @@ def _write_fit(node: Any, fit: Fit, data: bool) -> None:
     if data and fit.data is not None:
         parquet = io.BytesIO()
         fit.data.write_parquet(parquet, compression="zstd")
-        _write_bytes(own, "data", parquet.getvalue())
+        netcdf.write_bytes(own, "data", parquet.getvalue())
 
 
 def _checksum(fit: Fit) -> int:
@@ -85,35 +85,13 @@ def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
         "sd": None if quantity.sd is None else np.ravel(quantity.sd),
         "robust_sd": None if quantity.robust_sd is None else np.ravel(quantity.robust_sd),
         "bounds": None if quantity.bounds is None else np.reshape(quantity.bounds, (2, -1)),
+        "caveats": None if quantity.caveats is None else np.ravel(quantity.caveats).tolist(),
+        "steps": None if quantity.steps is None else np.ravel(quantity.steps),
     }
 
 
-def _write_group(node: Any, group: Group, attributes: dict[str, str]) -> None:
-    import h5py
-
-    node.attrs.update(attributes)
-    node.dimensions = {name: len(labels) for name, labels in group.coordinates.items()}
-    for name, labels in group.coordinates.items():
-        dtype = h5py.string_dtype() if labels.dtype == object else labels.dtype
-        node.create_variable(name, (name,), dtype, data=labels)
-    for name, (dimensions, values) in group.variables.items():
-        _write_array(node, name, dimensions, values)
-
-
-def _write_array(node: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
-    stored = values.astype(np.int8) if values.dtype == bool else values
-    variable = node.create_variable(name, dimensions, data=stored)
-    if values.dtype == bool:
-        variable.attrs["dtype"] = "bool"
-
-
 def _write_record(node: Any, record: dict[str, Any]) -> None:
-    _write_bytes(node, "record", json.dumps(strict(record), default=str).encode())
-
-
-def _write_bytes(node: Any, name: str, content: bytes) -> None:
-    node.dimensions[f"{name}_byte"] = len(content)
-    node.create_variable(name, (f"{name}_byte",), data=np.frombuffer(content, np.uint8), fletcher32=True)
+    netcdf.write_bytes(node, "record", json.dumps(strict(record), default=str).encode())
 
 
 def is_saved_fit(path: FilePath) -> bool:
@@ -129,15 +107,15 @@ def is_saved_fit(path: FilePath) -> bool:
 
 def load_fit(path: FilePath) -> Fit | GroupedFit:
     """Open a file that `fit -o` or `Fit.save` wrote."""
-    import h5py
-
     content = read_bytes(path, DataError)
     if not content.startswith(_SIGNATURE):
         raise _not_a_fit(path)
     try:
-        with h5py.File(io.BytesIO(content), "r") as root:
+        with netcdf.in_memory(io.BytesIO(content), "r") as root:
             _check_version(root, path)
-            return _read(root)
+            return _read(netcdf.Reader(), root)
+    except netcdf.Foreign as error:
+        raise DataError.of(f"`{path}` is not opened as a saved fit, because it holds {error}") from None
     except (
         OSError,
         RuntimeError,
@@ -169,43 +147,45 @@ def _check_version(root: Any, path: object) -> None:
         )
 
 
-def _read(node: Any) -> Any:
-    own = node[_OWN_GROUP]
-    record = json.loads(own["record"][()].tobytes())
-    if "groups" in record:
-        return GroupedFit(record["by"], {label: _read(node[at]) for label, at in record["groups"].items()})
+def _read(reader: netcdf.Reader, root: Any) -> Fit | GroupedFit:
+    record = _read_record(reader, root)
+    if "groups" not in record:
+        return _read_fit(reader, root, record)
+    nodes = {label: reader.member(root, place) for label, place in record["groups"].items()}
+    fits = {label: _read_fit(reader, node, _read_record(reader, node)) for label, node in nodes.items()}
+    return GroupedFit(record["by"], fits, record.get("failures"), record.get("pending", ()))
+
+
+def _read_record(reader: netcdf.Reader, node: Any) -> Any:
+    return json.loads(reader.array(reader.member(node, _OWN_GROUP), "record").tobytes())
+
+
+def _read_fit(reader: netcdf.Reader, node: Any, record: dict[str, Any]) -> Fit:
+    from decisionlang.data.parquet import read_parquet
+
+    def array(group: str, name: str) -> np.ndarray:
+        return reader.array(reader.member(node, group), name)
+
+    has_data = "data" in reader.member(node, _OWN_GROUP)
     fit = Fit(
         **{name: record[name] for name in _PLAIN_FIELDS},
+        incomplete=record.get("incomplete", False),
         log_likelihood=None if record["log_likelihood"] is None else float(record["log_likelihood"]),
-        quantities=tuple(_read_quantity(node["posterior"], each) for each in record["quantities"]),
-        sample_stats={
-            name: _read_array(node["sample_stats"][at]) for name, at in record["sample_stats"].items()
-        },
-        data=_read_table(own["data"][()].tobytes()) if "data" in own else None,
+        quantities=tuple(
+            _read_quantity(array("posterior", each["variable"]), each) for each in record["quantities"]
+        ),
+        sample_stats={name: array("sample_stats", at) for name, at in record["sample_stats"].items()},
+        data=read_parquet(array(_OWN_GROUP, "data").tobytes(), "the fit's data").frame if has_data else None,
     )
     if _checksum(fit) != record["checksum"]:
         raise ValueError("the arrays do not match their checksum")
     return fit
 
 
-def _read_array(variable: Any) -> np.ndarray:
-    values = np.asarray(variable[()])
-    return values.astype(bool) if "dtype" in variable.attrs else values
-
-
-def _read_table(parquet: bytes) -> Any:
-    import polars as pl
-
-    try:
-        return pl.read_parquet(io.BytesIO(parquet))
-    except pl.exceptions.PolarsError as error:
-        raise ValueError("the stored data is not Parquet") from error
-
-
-def _read_quantity(posterior: Any, record: dict[str, Any]) -> Quantity:
+def _read_quantity(stored: np.ndarray, record: dict[str, Any]) -> Quantity:
     axes = tuple((axis["name"], tuple(axis["options"])) for axis in record["axes"])
     shape = tuple(len(options) for _, options in axes)
-    values = np.asarray(posterior[record["variable"]][()], dtype=np.float64)
+    values = np.asarray(stored, dtype=np.float64)
     if values.ndim < 2 or values.shape[2:] != shape:
         raise ValueError(f"the draws of {record['name']} do not match its options")
 
@@ -217,7 +197,11 @@ def _read_quantity(posterior: Any, record: dict[str, Any]) -> Quantity:
 
     marks = flags("fixed"), flags("unidentified")
     spread = errors("sd"), errors("robust_sd"), _read_bounds(record.get("bounds"), shape)
-    return Quantity(record["name"], record["kind"], axes, values, *marks, *spread, record.get("per"))
+    caveats = None if record.get("caveats") is None else np.array(record["caveats"], object).reshape(shape)
+    steps = None if record.get("steps") is None else np.array(record["steps"], float).reshape(-1, *shape)
+    return Quantity(
+        record["name"], record["kind"], axes, values, *marks, *spread, record.get("per"), caveats, steps
+    )
 
 
 def _read_bounds(stored: Any, shape: tuple[int, ...]) -> np.ndarray | None:
