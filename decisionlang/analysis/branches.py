@@ -143,15 +143,12 @@ def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ..
     """The set that the keys identify; where several have them all, the one that the place suggests."""
     scope = checker.scope
     keys = [checker.written(key) for arm in literal.arms for key in arm.keys]
-    if not all(
-        isinstance(key, tree.Qualified) or scope.is_known(key.span.text.replace(" ", "")) for key in keys
-    ):
-        refuse_slots("a table written by name", *likely)
-    fitting = [options for options in scope.sets.values() if not options.are_slots]
-    for key in keys:
+    texts = [key.span.text.replace(" ", "") for key in keys]
+    first = list(scope.owners(texts[0])) if keys else []
+    fitting = first or [options for options in scope.sets.values() if not options.are_slots]
+    for key, text in zip(keys, texts, strict=True):
         if isinstance(key, tree.Qualified):
             return checker.bare_set(key.set_name) or scope.set_named(key.set_name)
-        text = key.span.text.replace(" ", "")
         owners = scope.owners(text)
         if not owners and text in scope.values and (named := scope.values[text].type.options):
             refuse_slots("a table written by name", named)
@@ -159,6 +156,7 @@ def _set_of(checker: Checker, literal: tree.Literal, likely: tuple[OptionSet, ..
         if not any(options in owners for options in fitting):
             if text in scope.broken or (scope.lost_a_set and not isinstance(key, tree.Name)):
                 raise AlreadyReported
+            refuse_slots("a table written by name", *likely)
             if len(fitting) == 1:
                 return fitting[0]
             if isinstance(key, tree.Name) and not owners:

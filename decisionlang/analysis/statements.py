@@ -35,6 +35,14 @@ def build_story(statements: Sequence[tree.Statement], sizes: Sizes | None = None
     return _Builder(statements, learned, sizes or {}).build() if learned else story
 
 
+def scope_despite_errors(statements: Sequence[tree.Statement]) -> Scope:
+    """What the names mean at the end of a spec, but for those whose statements are at fault."""
+    builder = _Builder(statements, set(), {})
+    with contextlib.suppress(SpecError):
+        builder.build()
+    return builder.scope
+
+
 def _learned(story: Story) -> set[str]:
     """The memories that depend on weights, which is settled by lines below those that read them."""
     memories = {carry.variable: carry.source for carry in story.carries if carry.variable.role is Role.MEMORY}

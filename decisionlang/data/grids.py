@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from decisionlang.data.words import distinct, is_blank, written_forms
 from decisionlang.errors import DataError, did_you_mean, listed
 from decisionlang.graph.nodes import MapVariable, Node
 from decisionlang.graph.story import Feature, Story
-from decisionlang.ops.maps import Map, MapNumbers, interned
+from decisionlang.ops.maps import Map, MapNumbers, interned, numbered
 from decisionlang.ops.types import Array, OptionSet
 
 _SUFFIX = ".txt"
@@ -35,14 +34,14 @@ class _Unreadable(Exception):
 
 def wanted(feature: Feature, optional: bool = False) -> list[Wanted | None]:
     """The feature's column, and the one in which maps that were read from files travel with the rows."""
-    variable, tiles = feature.variable, _tiles_column(feature.variable.name)
+    variable, tiles = feature.variable, tiles_column(feature.variable.name)
     return [
         Wanted(variable.name, (feature.pattern or variable.name,), variable.span, optional),
         Wanted(tiles, (tiles,), variable.span, optional=True),
     ]
 
 
-def _tiles_column(feature: str) -> str:
+def tiles_column(feature: str) -> str:
     return f"{feature} (tiles)"
 
 
@@ -77,7 +76,7 @@ def _brought(tiles: pl.Series, positions: Array) -> dict[int, str]:
 def given(variable: MapVariable, value: Any) -> Array:
     """From a game loop: a cell's text, a list of lines, a `Path` to any file, or None."""
     if isinstance(value, list | tuple) and all(isinstance(line, str) for line in value):
-        value = "\n".join(value) + "\n"
+        value = "\n".join(value)
     try:
         if isinstance(value, os.PathLike):
             found: Map | None = _parsed(variable, files.read_text(value, DataError))
@@ -100,12 +99,11 @@ def with_tiles(table: Table, values: Mapping[Node, Array], columns: Mapping[Any,
     for variable, numbers in values.items():
         if isinstance(variable, MapVariable):
             column, tiles = columns[variable]
-            _, firsts, positions = np.unique(np.asarray(numbers), return_index=True, return_inverse=True)
-            by_number = {each.number: each.text for each in numbers.maps if each}
-            texts = pl.Series([by_number.get(number) for number in numbers[firsts].tolist()], dtype=pl.String)
-            if (texts != as_text(table.frame[column].gather(firsts))).any():
-                own = texts.cast(pl.Enum(texts.drop_nulls().unique(maintain_order=True))).gather(positions)
-                frame = table.frame.with_columns(own.alias(tiles or _tiles_column(variable.name)))
+            distinct_numbers, positions = np.unique(np.asarray(numbers), return_inverse=True)
+            texts = pl.Series([numbered(each).text or None for each in distinct_numbers], dtype=pl.String)
+            if (texts.gather(positions) != as_text(table.frame[column])).any():
+                own = texts.cast(pl.Enum(texts.drop_nulls())).gather(positions)
+                frame = table.frame.with_columns(own.alias(tiles or tiles_column(variable.name)))
                 table = replace(table, frame=frame)
     return table
 
@@ -114,7 +112,7 @@ def each_map_once(frame: pl.DataFrame, story: Story, columns: Mapping[Any, Any])
     """For writing as text: a map stands only beside the first cell that names it."""
     for variable in (each.variable for each in story.features if isinstance(each.variable, MapVariable)):
         column, tiles = columns[variable]
-        if (tiles := tiles or _tiles_column(variable.name)) in frame.columns:
+        if (tiles := tiles or tiles_column(variable.name)) in frame.columns:
             frame = frame.with_columns(pl.when(pl.col(column).is_first_distinct()).then(pl.col(tiles)))
     return frame
 
@@ -127,7 +125,8 @@ def _of_cell(variable: MapVariable, cell: str, folder: Path, blank: tuple[str, .
         return _parsed(variable, cell)
     if path := _file_inside(folder, name):
         try:
-            return _parsed(variable, files.read_text(path, DataError))
+            lines = _lines(files.read_text(path, DataError), kinds)
+            return _parsed(variable, ("\n" if "/" in kinds else "/").join(lines))
         except _Unreadable as fault:
             raise _Unreadable(f"names a file that {fault.problem}", fault.hint) from None
     if strangers * 3 > len(name) or not lines:
@@ -167,7 +166,8 @@ def _kinds(tiles: OptionSet) -> dict[str, int]:
 
 
 def _lines(text: str, kinds: Mapping[str, int]) -> list[str]:
-    lines = re.split(r"\r\n|[\r\n]" if "/" in kinds else r"/?\r\n|/?[\r\n]|/", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = (text if "/" in kinds else text.replace("/\n", "\n").replace("/", "\n")).split("\n")
     lines = lines if " " in kinds else [line.strip(" ") for line in lines]
     filled = [at for at, line in enumerate(lines) if line]
     return lines[filled[0] : filled[-1] + 1] if filled else []
@@ -192,4 +192,4 @@ def _parsed(variable: MapVariable, text: str) -> Map:
     if tiles[at := int(tiles.argmin())] < 0:
         shown = letters[at] if letters[at].isprintable() else ascii(letters[at])[1:-1]
         raise _Unreadable(f"has `{shown}` at x = {at % width}, y = {at // width}", _legend(variable))
-    return interned(("\n" if "/" in kinds else "/").join(lines), tiles.reshape(-1, width), variable.outside)
+    return interned(text, tiles.reshape(-1, width), variable.outside)

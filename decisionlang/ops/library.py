@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,9 @@ class Library:
         from scipy.special import log_ndtr
 
         return log_ndtr(x)
+
+    def log_gamma(self, x: Array) -> Array:
+        return np.vectorize(lambda x: math.lgamma(x) if x > 0 else math.nan, otypes=[float])(x)
 
     def running_sum(self, table: Array) -> Array:
         """Along the middle of three axes."""

@@ -15,17 +15,20 @@ from decisionlang.model import load
 from decisionlang.results.figures import save_figure
 from decisionlang.results.fit import Fit
 from decisionlang.results.plots import plot_all
-from decisionlang.workflows.boomtown_maps import PLAYERS, features
+from decisionlang.workflows.boomtown_maps import PLAYERS, SPEC, features_on, positions
 from decisionlang.workflows.demos import Demo, Progress
 
 ROWS = 5000
+_MAPS = "maps"
 
 
 def run(folder: Path, *, seed: int = 0, progress: Progress | None = None) -> Demo:
     spec = folder / "boomtown.dec"
-    with files.replacing(spec) as draft:
-        draft.write_bytes((bundled.SPECS / spec.name).read_bytes())
-    written = [spec]
+    written = [spec, folder / SPEC.name]
+    for path in written:
+        with files.replacing(path) as draft:
+            draft.write_bytes((bundled.SPECS / path.name).read_bytes())
+    written.append(files.make_folder(folder / _MAPS))
     fits = {}
     for number, player in enumerate(PLAYERS):
         data, saved = folder / f"{player}.csv", folder / f"{player}.nc"
@@ -37,7 +40,9 @@ def run(folder: Path, *, seed: int = 0, progress: Progress | None = None) -> Dem
         save_figure(figure, written[-1])
     tables = {player: _beside_truth(fit, PLAYERS[player]) for player, fit in fits.items()}
     return Demo(
-        text=_commentary(tables, ["decisionlang", "fit", str(spec), str(written[1])]),
+        text=_commentary(
+            tables, ["decisionlang", "fit", str(spec), str(folder / f"{next(iter(PLAYERS))}.csv")]
+        ),
         tables={f"The {player} player": table for player, table in tables.items()},
         files=written,
         converged=all(fit.converged for fit in fits.values()),
@@ -52,7 +57,12 @@ def _simulate_and_fit(spec: Path, player: str, data: Path, seed: int, progress: 
     model = load(spec)
     # Maps and moves drawn from one seed would not be independent.
     map_seed, move_seed = map(int, np.random.SeedSequence(seed).generate_state(2))
-    write_table(model.simulate(features(ROWS, map_seed), PLAYERS[player], seed=move_seed), data)
+    maps, log = positions(ROWS, map_seed, f"{_MAPS}/{player}")
+    for name, text in maps.items():
+        with files.replacing(data.parent / f"{name}.txt") as draft:
+            draft.write_text(text, encoding="utf-8")
+    rows = log.with_columns(**features_on(maps, log))
+    write_table(model.simulate(rows, PLAYERS[player], seed=move_seed), data)
     return model.fit(data, seed=seed, progress=labelled)
 
 
@@ -84,5 +94,7 @@ def _commentary(tables: Mapping[str, pl.DataFrame], refit: list[str]) -> list[st
         f"rock (w_rock), each faced {ROWS:,} positions on generated maps. The fits saw only their moves.",
         f"The 94% interval of w_rock is {found}: {verdict}.",
         "The data identifies only a combination of the two thresholds, so their intervals reflect the prior.",
+        f"The features were worked out from the maps by {SPEC.name}, which fits the same files from their "
+        "`map`, `x` and `y` alone.",
         f"To fit one again, or after editing the spec:\n  {shlex.join(refit)}",
     ]

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+import polars as pl
+
+from decisionlang import bundled
+from decisionlang.data.grids import tiles_column
+from decisionlang.model import compile
 
 _COMMON = {
     "w_gold": 0.9,
@@ -20,31 +25,49 @@ _CLUSTER_RADIUS = 0.8
 _MAP_SIDE = 100
 _ROWS_PER_MAP = 250
 
-_SIGHT = 7
-_DY, _DX = np.mgrid[-_SIGHT : _SIGHT + 1, -_SIGHT : _SIGHT + 1].reshape(2, -1)
-_DISTANCE = abs(_DX) + abs(_DY)
-_STEPS = {"north": (0, -1), "south": (0, 1), "east": (1, 0), "west": (-1, 0)}
+SPEC = bundled.SPECS / "boomtown_map.dec"
+_LETTERS = np.array(list(".GR#"))
+_AS_COLUMNS = "".join(
+    f"""
+    let {kind}_around = around({kind})
+    let {kind}_amount = amount({kind})
+    let {kind}_distance = mean_distance({kind}) if amount({kind}) > 0 else 0"""
+    for kind in ("gold", "rock")
+)
+
+
+def positions(rows: int, seed: int, name: str = "map") -> tuple[dict[str, str], pl.DataFrame]:
+    """Generated maps by name, and the raw log of `rows` positions on them."""
+    rng = np.random.default_rng(seed)
+    maps, places = {}, []
+    for number, count in enumerate(np.diff([*range(0, rows, _ROWS_PER_MAP), rows]), 1):
+        tiles = _map(rng)
+        maps[f"{name}-{number}"] = "".join(f"{line}\n" for line in _LETTERS[tiles].view(f"U{_MAP_SIDE}").flat)
+        places.append(rng.choice(np.argwhere(tiles == _ROAD), count, replace=False))
+    y, x = np.concatenate(places).T
+    return maps, pl.DataFrame(
+        {"map": pl.Series(list(maps)).gather(np.arange(rows) // _ROWS_PER_MAP), "x": x, "y": y}
+    )
 
 
 def features(rows: int, seed: int) -> dict[str, np.ndarray]:
     """Every feature column of `boomtown.dec`, for `rows` positions on generated maps."""
-    rng = np.random.default_rng(seed)
-    counts = np.diff([*range(0, rows, _ROWS_PER_MAP), rows])
-    return features_in_view(np.concatenate([_views(_map(rng), count, rng) for count in counts]))
+    return features_on(*positions(rows, seed))
 
 
-def features_in_view(views: np.ndarray) -> dict[str, np.ndarray]:
-    """`views` is [rows, tiles]: the square around each position, line by line from its north-west corner."""
+def features_on(maps: dict[str, str], log: pl.DataFrame) -> dict[str, np.ndarray]:
+    """The same columns for this log, as `boomtown_map.dec` works them out."""
+    tiles = log["map"].replace_strict(maps, return_dtype=pl.Enum(list(maps.values())))
+    model = compile(SPEC.read_text(encoding="utf-8") + _AS_COLUMNS)
+    dataset = model._read(log.with_columns(tiles.alias(tiles_column("map"))), to_simulate=True)
+    wanted = [f"{kind}_{part}" for kind in ("gold", "rock") for part in ("around", "amount", "distance")]
+    marks = [dataset.story.values[name] for name in (*wanted, "obstacle")]
     columns = {}
-    for name, kind in (("gold", _GOLD), ("rock", _ROCK)):
-        found = (views == kind) & (_DISTANCE > 0)
-        columns[f"{name}_around"] = found.sum(axis=1)
-        for direction, (x, y) in _STEPS.items():
-            ahead = found & (abs(y * _DX + x * _DY) <= x * _DX + y * _DY)
-            amount = columns[f"{name}_{direction}"] = ahead.sum(axis=1)
-            columns[f"{name}_distance_{direction}"] = (ahead * _DISTANCE).sum(axis=1) / np.maximum(amount, 1)
-    for direction, (x, y) in _STEPS.items():
-        columns[f"obstacle_{direction}"] = views[:, np.argmax((x == _DX) & (y == _DY))] == _WALL
+    for mark, table in zip(marks, dataset.evaluate([mark.node for mark in marks]), strict=True):
+        table = table.astype(bool if mark.name == "obstacle" else float if "distance" in mark.name else int)
+        stem = mark.name.removesuffix("_amount")
+        names = [f"{stem}_{way}" for axis in mark.node.axes for way in axis.options] or [stem]
+        columns.update(zip(names, table.reshape(len(names), -1), strict=True))
     return columns
 
 
@@ -58,9 +81,3 @@ def _map(rng: np.random.Generator) -> np.ndarray:
         noise[tiles != _ROAD] = noise.min()
         tiles[noise > np.quantile(noise, 1 - cover)] = kind
     return tiles
-
-
-def _views(tiles: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    y, x = rng.choice(np.argwhere(tiles == _ROAD), count, replace=False).T[:, :, None]
-    walled = np.pad(tiles, _SIGHT, constant_values=_WALL)
-    return walled[y + _SIGHT + _DY, x + _SIGHT + _DX]

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 from scipy.optimize import approx_fprime
 
-from decisionlang.workflows.boomtown_maps import PLAYERS, features, features_in_view
+from decisionlang.workflows.boomtown_maps import PLAYERS, features
 
 DIRECTIONS = ["north", "south", "east", "west"]
 TRUTH = PLAYERS["rock-averse"]
@@ -86,22 +86,6 @@ def test_jit_grad_and_vmap_work_in_either_mode(moves, target, positions, wide, d
         assert value == pytest.approx(log_posterior(moves, target, position), rel=tolerance)
         assert slope == pytest.approx(np.mean(differences, axis=0), rel=tolerance, abs=1e-3)
     assert np.asarray(eager) == pytest.approx(np.asarray(slopes)[0], rel=tolerance)
-
-
-def test_features_count_tiles_in_a_cone_ahead():
-    view = np.zeros((15, 15), int)
-    view[7 - 2, 7] = view[7 - 3, 7 + 3] = 1  # Gold two to the north, and on the north-east diagonal.
-    view[7, 7 - 4] = 2  # Rock four to the west.
-    view[7 + 1, 7] = 3  # A wall just south.
-    seen = {name: column[0] for name, column in features_in_view(view.reshape(1, -1)).items() if column[0]}
-    gold = {
-        "gold_around": 2,
-        "gold_north": 2,
-        "gold_distance_north": 4,
-        "gold_east": 1,
-        "gold_distance_east": 6,
-    }
-    assert seen == gold | {"rock_around": 1, "rock_west": 1, "rock_distance_west": 4, "obstacle_south": True}
 
 
 @pytest.mark.parametrize("player", PLAYERS)

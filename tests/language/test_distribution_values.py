@@ -38,6 +38,19 @@ def shaken(shares, slip, is_open):
     return is_open * (shares * (1 - slip) + (1 - shares) * slip / others) if others else is_open
 
 
+def in_nests(utility, nests, scales, is_open):
+    """The chance of a nest times that of the option within it."""
+    members = [(np.array(nests) == at) * is_open * np.exp(scale * utility) for at, scale in enumerate(scales)]
+    sizes = np.array([each.sum() ** (1 / scale) for each, scale in zip(members, scales, strict=True)])
+    return sum(
+        size / sizes.sum() * each / each.sum() for size, each in zip(sizes, members, strict=True) if size
+    )
+
+
+def between(cuts, score):
+    return np.diff([0, *expit(np.array(cuts) - score), 1])
+
+
 # Each gives the options' probabilities from the table of open ones.
 OF_A_SET = {
     "b": lambda o: left(B, o),
@@ -57,6 +70,14 @@ OF_A_SET = {
     "chance(t) if x < 0 else a": lambda o: left(t, o),
     "match { x > 0: chance(-t), x < -1: a, else: tremble(d, 0) }": lambda o: left(D, o),
     "chance({ S.a: 0, else: 0 }) if 1 > 2 else b": lambda o: left(B, o),
+    "nested(t, { a | b: a, else: c }, 1 / p)": lambda o: in_nests(t, [0, 0, 1, 1], [5, 5], o),
+    "nested(1000 + w * t, { a | b: a, else: c }, { a: 2, else: w })": lambda o: in_nests(
+        w * t, [0, 0, 1, 1], [2, w], o
+    ),
+    "nested(t, t > 0.5, 3)": lambda o: in_nests(t, [0, 1, 0, 1], [3, 3], o),
+    "nested(t, S, p)": lambda o: left(softmax(t), o),
+    "nested(t, S == a, 1)": lambda o: left(softmax(t), o),
+    "ordered(w * x, -1, p, 2)": lambda o: left(between([-1, -0.8, 1.2], w * x), o),
     "noisy(lazy)": lambda o: shaken(p * left(A, o) + (1 - p) * o / o.sum(), 0.1, o),
 }
 
@@ -79,6 +100,7 @@ OF_A_BOOL = {
     "uniform()": 0.5,
     "logistic(w * x)": expit(w * x),
     "logistic(w * sum(t) - 1)": expit(w * t.sum() - 1),
+    "ordered(x, w)": expit(x - w),
     "chance(p)": p,
     "chance(sigmoid(w * x))": expit(w * x),
     "chance(normal_cdf(w * x))": ndtr(w * x),

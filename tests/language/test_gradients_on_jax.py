@@ -9,6 +9,7 @@ from speaking import columns
 
 import decisionlang as dl
 from decisionlang.engine.direct import General, Logit, direct
+from decisionlang.tasks.given import Given
 
 ABOVE = "set S { a, b, c } set Wide { 1..12 } feature x, t[S] feature k: S weight u, v, w[S] ~ flat()\n"
 t = np.array([[1, 2, 0], [0, 3, 1], [2, 0.5, 4], [0.3, 1, 2]])
@@ -56,6 +57,16 @@ def test_every_distribution_under_masks():
     decision some: many(S) ~ mix(p, chance(t / 5 * p), tremble(logistic(w * t), p)) mask when t == 3"""
     data = {"one": list("caab"), "flag": [0, 1, 0, 1], "some": ["a c", "", "b", "a b c"]}
     check(story, DATA | data, POSITION)
+
+
+def test_nests_and_cuts_under_masks():
+    """The second row's mask empties a nest."""
+    story = """
+    set Nest { near, far }
+    decision one: S ~ nested(u * t / (t != 3) + w, { b: far, else: near }, { near: v, far: 2 })
+      mask when t == 3
+    decision two: S ~ ordered(300 * u * x, w[a], v) mask when t == 4"""
+    check(story, DATA | {"one": list("caab"), "two": list("baab")}, POSITION)
 
 
 def test_only_the_branch_taken_counts():
@@ -126,7 +137,10 @@ def test_the_linear_form_of_a_utility_equals_the_general_one():
         )
         model = dl.compile(ABOVE + story)
         dataset = model._read(DATA | {"one": list("caab"), "flag": [0, 1, 1, 0]})
-        decision, values = dataset.story.decisions[0], model._weights(weights_at(rng.normal(size=5)), None)
+        decision, values = (
+            dataset.story.decisions[0],
+            Given(dataset.graph, weights_at(rng.normal(size=5)), None).point,
+        )
         fast = direct(decision, dataset)
         linear += isinstance(fast, Logit)
         expected = General(decision, dataset, np.arange(4)).checked_total(values)

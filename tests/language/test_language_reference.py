@@ -36,13 +36,13 @@ def test_distributions_and_priors(title, table):
 
 
 def test_functions():
-    listed, planned = signatures("Functions"), re.findall(r"`(\w+)`", section("Not supported yet"))
-    assert set(listed) == set(BUILT_IN) - {*DISTRIBUTIONS, *PRIORS, *planned}
+    listed = signatures("Functions")
+    assert set(listed) == set(BUILT_IN) - {*DISTRIBUTIONS, *PRIORS}
     assert all(listed[name] == function.parameters for name, function in FUNCTIONS.items())
 
 
 def test_statements():
-    assert {*re.findall(r"(?:^| )`(\w+) ", first_column("Statements")), "long"} == set(STATEMENT_WORDS)
+    assert set(re.findall(r"(?:^| )`(\w+) ", first_column("Statements"))) == set(STATEMENT_WORDS)
     assert "|".join(STATEMENT_WORDS) in (GRAMMARS / "decision.lark").read_text(encoding="utf-8")
 
 
