@@ -18,6 +18,7 @@ from decisionlang.results.story import Step, Story, arrange
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Point = tuple[float, float]
 
@@ -41,16 +42,20 @@ _LIST_WIDTH, _ARROW, _LANE, _TAP_RISE = 350, 26, 8, 20
 
 def draw_graph(graph: nx.DiGraph, path: FilePath) -> None:
     """Write the picture as SVG, PNG or PDF, by the ending of `path`."""
+    picture_format(path)
+    save_figure(plot_graph(graph), path)
+
+
+def plot_graph(graph: nx.DiGraph) -> Figure:
     from matplotlib.figure import Figure
 
-    picture_format(path)
     figure = Figure(facecolor="white")
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     width, height = _Page(axes, graph, arrange(graph)).draw()
     axes.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(height + _MARGIN, -_MARGIN))
     figure.set_size_inches((width + 2 * _MARGIN) / 72, (height + 2 * _MARGIN) / 72)
-    save_figure(figure, path)
+    return figure
 
 
 def _width(text: str) -> float:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from decisionlang.diagnostics.convergence import INTERVAL_MASS
+from decisionlang.diagnostics.summaries import INTERVAL_MASS
 from decisionlang.errors import UsageError, did_you_mean
-from decisionlang.results.figures import LITERAL, printable
+from decisionlang.results.figures import add_legend, panels
+from decisionlang.results.intervals import Intervals, plot_intervals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +28,8 @@ Names = Sequence[str] | None
 
 _MOST_PANELS = 24
 _PANELS_ACROSS = 3
+# More fits than this cannot be told apart by colour.
+_MOST_OVERLAID = 6
 _MOST_TRACE_POINTS = 2000
 _LAGS = 40
 _SHOWN_QUANTILES = (0.002, 0.998)
@@ -35,19 +39,23 @@ _TRUTH_STYLE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.2}
 
 def plot_all(fits: Fits, truths: Truths | None = None, names: Names = None) -> dict[str, Figure]:
     """Every figure that suits the fits. `names` picks quantities (`asc`) or entries (`asc[train]`)."""
-    if not all(fit.sampled for fit in fits.values()):
-        return {"estimates": plot_estimates(fits, truths, names)}
-    return {
-        "posteriors": plot_posteriors(fits, truths, names),
-        "traces": plot_traces(fits, names),
-        "autocorrelation": plot_autocorrelation(fits, names),
-    }
+    if len(fits) > _MOST_OVERLAID:
+        figures = {"estimates": plot_groups(fits, names)}
+        doubtful = sorted(fits, key=lambda label: fits[label].converged)[:_PANELS_ACROSS]
+        fits = {label: fits[label] for label in doubtful}
+    elif all(fit.sampled for fit in fits.values()):
+        figures = {"posteriors": plot_posteriors(fits, truths, names)}
+    else:
+        figures = {"estimates": plot_estimates(fits, truths, names)}
+    if all(fit.sampled for fit in fits.values()):
+        figures |= {"traces": plot_traces(fits, names), "autocorrelation": plot_autocorrelation(fits, names)}
+    return figures
 
 
 def plot_posteriors(fits: Fits, truths: Truths | None = None, names: Names = None) -> Figure:
     """A panel per entry, a density per fit, and a dashed line at each true value."""
-    figure, panels = _panels(fits, names, "Posteriors")
-    for axes, entries in panels:
+    figure, grid = _panels(fits, names, "Posteriors")
+    for axes, entries in grid:
         marks: dict[float, str] = {}
         for number, label in enumerate(fits):
             if label in entries:
@@ -64,11 +72,11 @@ def plot_posteriors(fits: Fits, truths: Truths | None = None, names: Names = Non
 
 def plot_traces(fits: Fits, names: Names = None) -> Figure:
     """Each chain's draws in order. A healthy trace is a level band that all chains share."""
-    figure, panels = _chain_panels(fits, names, "Traces", "draw")
-    for axes, draws in panels:
+    figure, grid = _chain_panels(fits, names, "Traces", "draw")
+    for axes, draws in grid:
         kept = np.arange(0, draws.shape[1], math.ceil(draws.shape[1] / _MOST_TRACE_POINTS))
         for number, chain in enumerate(draws):
-            axes.plot(kept, chain[kept], color=f"C{number}", linewidth=0.4, alpha=0.7)
+            axes.plot(kept, chain[kept], color=f"C{number}", linewidth=0.4, alpha=0.7, rasterized=True)
     return figure
 
 
@@ -76,26 +84,26 @@ def plot_autocorrelation(fits: Fits, names: Names = None) -> Figure:
     """How much each draw resembles those before it. A healthy chain drops to 0 within a few lags."""
     from arviz_stats.base import array_stats
 
-    figure, panels = _chain_panels(fits, names, "Autocorrelation", "lag")
-    for axes, draws in panels:
+    figure, grid = _chain_panels(fits, names, "Autocorrelation", "lag")
+    for axes, draws in grid:
         axes.axhline(0, color="0.6", linewidth=0.6)
         axes.set_ylim(-0.5, 1.05)
         for number, chain in enumerate(draws):
             if np.isfinite(chain).all() and np.ptp(chain) > 0:
                 correlations = array_stats.autocorr(chain)[: _LAGS + 1]
-                axes.plot(correlations, ".-", color=f"C{number}", linewidth=0.8, markersize=3)
+                axes.plot(correlations, color=f"C{number}", linewidth=1)
     return figure
 
 
 def plot_estimates(fits: Fits, truths: Truths | None = None, names: Names = None) -> Figure:
     """A panel per entry, with each fit's estimate and interval."""
-    figure, panels = _panels(fits, names, f"Estimates, with {INTERVAL_MASS:.0%} intervals")
-    records = {label: {record["name"]: record for record in fit.records()} for label, fit in fits.items()}
-    for axes, entries in panels:
+    figure, grid = _panels(
+        fits, names, f"Estimates, with {INTERVAL_MASS:.0%} intervals", 0.8 + 0.2 * len(fits)
+    )
+    for axes, entries in grid:
         for number, label in enumerate(fits):
             if label in entries:
-                record = records[label][entries[label].name]
-                low, estimate, high = np.array([record[key] for key in ("low", "estimate", "high")], float)
+                low, estimate, high = _interval(fits[label], entries[label])
                 axes.plot([low, high], [number, number], "-", [estimate], [number], "o", color=f"C{number}")
                 if (truth := _true_value(entries[label], (truths or {}).get(label, {}))) is not None:
                     axes.plot(
@@ -105,6 +113,25 @@ def plot_estimates(fits: Fits, truths: Truths | None = None, names: Names = None
         axes.spines["left"].set_visible(False)
     _legend(figure, list(fits), truth=any((truths or {}).values()))
     return figure
+
+
+def plot_groups(fits: Fits, names: Names = None) -> Figure:
+    """A panel per entry, and a line in it for each of many fits."""
+    chosen, heading = _choose(fits, names, f"Each group's estimate, with its {INTERVAL_MASS:.0%} interval")
+    found = [
+        Intervals(
+            _title(*entries.values()),
+            list(entries),
+            np.array([_interval(fits[label], entry) for label, entry in entries.items()]).T,
+        )
+        for entries in chosen
+    ]
+    return plot_intervals(heading, found, "group")
+
+
+def _interval(fit: Fit, entry: Entry) -> np.ndarray:
+    record = entry.posterior_row() if fit.sampled else entry.optimum_row(robust=False)
+    return np.array([record[key] for key in ("low", "estimate", "high")], float)
 
 
 def _density(axes: Axes, draws: np.ndarray, colour: str) -> None:
@@ -133,13 +160,17 @@ def _true_value(entry: Entry, truth: Mapping[str, Any]) -> float | None:
     return None if value is None else float(value)
 
 
-def _choose(fits: Fits, names: Names, heading: str) -> tuple[list[dict[str, Entry]], str]:
+def _choose(
+    fits: Fits, names: Names, heading: str, most: int = _MOST_PANELS
+) -> tuple[list[dict[str, Entry]], str]:
     """The entries to draw, each by the label of its fit, and a heading that owns up to any left out."""
     names = [names] if isinstance(names, str) else names
     chosen: dict[str, dict[str, Entry]] = {}
     known: set[str] = set()
     for label, fit in fits.items():
-        for entry in fit.entries():
+        # Players' own weights have a figure of their own, unless there is nothing else to show.
+        shared = replace(fit, quantities=[each for each in fit.quantities if not each.per])
+        for entry in (shared if names is None and shared.quantities else fit).entries():
             aliases = {entry.name, entry.quantity.name}
             known |= aliases
             if not entry.fixed if names is None else aliases.intersection(names):
@@ -148,15 +179,17 @@ def _choose(fits: Fits, names: Names, heading: str) -> tuple[list[dict[str, Entr
         raise UsageError.of(f"the fit has no `{unknown[0]}` to plot", hint=did_you_mean(unknown[0], known))
     if not all(fit.converged for fit in fits.values()):
         heading += " (not converged)"
-    if names is None and len(chosen) > _MOST_PANELS:
-        return list(chosen.values())[:_MOST_PANELS], f"{heading}: the first {_MOST_PANELS} of {len(chosen):,}"
+    if names is None and len(chosen) > most:
+        return list(chosen.values())[:most], f"{heading}: the first {most} of {len(chosen):,}"
     return list(chosen.values()), heading
 
 
-def _panels(fits: Fits, names: Names, heading: str) -> tuple[Figure, list[tuple[Axes, dict[str, Entry]]]]:
+def _panels(
+    fits: Fits, names: Names, heading: str, height: float = 1.8
+) -> tuple[Figure, list[tuple[Axes, dict[str, Entry]]]]:
     chosen, heading = _choose(fits, names, heading)
     titles = [_title(*entries.values()) for entries in chosen]
-    figure, grid = _grid(heading, titles, _PANELS_ACROSS, (3.4, 2.2))
+    figure, grid = panels(heading, titles, _PANELS_ACROSS, (3.4, height))
     return figure, list(zip(grid, chosen, strict=True))
 
 
@@ -164,11 +197,11 @@ def _chain_panels(
     fits: Fits, names: Names, heading: str, unit: str
 ) -> tuple[Figure, list[tuple[Axes, np.ndarray]]]:
     """Colours tell chains apart here, so each fit gets panels of its own."""
-    chosen, heading = _choose(fits, names, heading)
+    chosen, heading = _choose(fits, names, heading, max(1, _MOST_PANELS // len(fits)))
     cells = [(label, entry) for entries in chosen for label, entry in entries.items()]
     titles = [f"{entry.name}, {label}" if label else entry.name for label, entry in cells]
-    across = len(fits) if 1 < len(fits) <= 2 * _PANELS_ACROSS else _PANELS_ACROSS
-    figure, grid = _grid(heading, titles, across, (4.2, 1.6))
+    across = 2 if len(fits) in (2, 4) else _PANELS_ACROSS
+    figure, grid = panels(heading, titles, across, (3.4, 1.4))
     for axes in grid[-across:]:
         axes.set_xlabel(unit, fontsize=9)
     _legend(figure, [f"chain {number + 1}" for number in range(max(fit.shape[0] for fit in fits.values()))])
@@ -179,34 +212,10 @@ def _title(*entries: Entry) -> str:
     return entries[0].name + (" (not identified)" if any(entry.unidentified for entry in entries) else "")
 
 
-def _grid(
-    heading: str, titles: list[str], across: int, size: tuple[float, float]
-) -> tuple[Figure, list[Axes]]:
-    from matplotlib.figure import Figure
-
-    across = max(1, min(across, len(titles)))
-    down = math.ceil(len(titles) / across)
-    figure = Figure(figsize=(max(5, size[0] * across), size[1] * down + 0.9), layout="constrained")
-    figure.suptitle(heading)
-    grid = [figure.add_subplot(down, across, place + 1) for place in range(len(titles))]
-    for axes, title in zip(grid, titles, strict=True):
-        axes.set_title(printable(title), fontsize=10, **LITERAL)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
-    return figure, grid
-
-
 def _legend(figure: Figure, labels: list[str], *, truth: bool = False) -> None:
     from matplotlib.lines import Line2D
 
-    keys = [(label, Line2D([], [], color=f"C{number}")) for number, label in enumerate(labels) if label]
+    keys = {label: Line2D([], [], color=f"C{number}") for number, label in enumerate(labels) if label}
     if truth:
-        keys.append(("true value", Line2D([], [], color=_SHARED_TRUTH, **_TRUTH_STYLE)))
-    if not keys:
-        return
-    # Matplotlib may drop a label that starts with an underscore, so the texts are set afterwards.
-    legend = figure.legend(
-        [line for _, line in keys], ["-"] * len(keys), loc="outside lower center", ncols=4, frameon=False
-    )
-    for text, (label, _) in zip(legend.get_texts(), keys, strict=True):
-        text.set(text=printable(label), **LITERAL)
+        keys["true value"] = Line2D([], [], color=_SHARED_TRUTH, **_TRUTH_STYLE)
+    add_legend(figure, keys)

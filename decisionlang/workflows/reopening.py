@@ -1,0 +1,128 @@
+"""A fit together with its spec and its data again, for whatever checks it afterwards."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.fingerprint import fingerprint
+from decisionlang.data.weights import Values
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.errors import DataError, UsageError, counted
+from decisionlang.model import Model, _from_sources
+from decisionlang.results.fit import Fit, GroupedFit
+from decisionlang.results.storage import load_fit
+from decisionlang.tasks import inputs
+from decisionlang.tasks.arguments import READING
+
+
+@dataclass(frozen=True, eq=False)
+class Reopened:
+    """One fit, or one group of a fit made with `by`."""
+
+    fit: Fit
+    dataset: Dataset
+
+    @functools.cached_property
+    def pins(self) -> Values:
+        return inputs.given(self.dataset.story, self.fit.options.get("set"))
+
+    @functools.cached_property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.dataset.story, self.pins)
+
+    def draws(self, most: int) -> Values:
+        """An even selection, chain after chain."""
+        total = int(np.prod(self.fit.shape))
+        chosen = np.linspace(0, total - 1, min(total, most)).astype(int)
+        quantities = {quantity.name: quantity for quantity in self.fit.quantities}
+        values: Values = {}
+        for weight in self.dataset.story.weights:
+            quantity = quantities[weight.name]
+            table = np.moveaxis(quantity.values[np.unravel_index(chosen, self.fit.shape)], 0, -1)
+            for at, (axis, (_, options)) in enumerate(zip(weight.variable.axes, quantity.axes, strict=True)):
+                if axis.options != options:
+                    places = {option: place for place, option in enumerate(options)}
+                    table = table.take([places[option] for option in axis.options], at)
+            values[weight.variable] = table
+        return values
+
+
+def as_fit(source: Any) -> Fit | GroupedFit:
+    if isinstance(source, str | os.PathLike):
+        source = load_fit(source)
+    if not isinstance(source, Fit | GroupedFit):
+        raise UsageError.of(f"a fit or the path of a saved one is needed, not a {type(source).__name__}")
+    if not members(source):
+        raise DataError.of("no group of this fit was fitted")
+    return source
+
+
+def members(result: Fit | GroupedFit) -> dict[str, Fit]:
+    """Each group's fit by its label; a single fit has the label ''."""
+    return dict(result) if isinstance(result, GroupedFit) else {"": result}
+
+
+def model_of(result: Fit | GroupedFit) -> Model:
+    if not (sources := next(iter(members(result).values())).sources):
+        raise DataError.of("this fit does not hold its spec", hint="make it with `fit`")
+    return _from_sources(sources)
+
+
+def holds_data(result: Fit | GroupedFit) -> bool:
+    return all(fit.data is not None for fit in members(result).values())
+
+
+def reopen(
+    result: Fit | GroupedFit, data: Any = None, name: str = "the fit", labels: Iterable[str] | None = None
+) -> list[Reopened]:
+    """The fit, or its groups with these labels. `data` is read only if the fit holds none."""
+    model, fits = model_of(result), members(result)
+    fits = fits if labels is None else {label: fits[label] for label in labels}
+    options = next(iter(fits.values())).options
+    reading = {option: options[option] for option in READING if option in options}
+    if holds_data(result):
+        with _quietly():
+            return [Reopened(fit, model._read(fit.data, **reading)) for fit in fits.values()]
+    if data is None:
+        raise UsageError.of(f"{name} was saved without its data", hint="give that data with `--data`")
+    by = options.get("by")
+    with _quietly():
+        whole = model._read(data, also=[by], **reading)
+    parts = dict(inputs.groups(whole, by)) if by else {"": whole}
+    found = []
+    for label, fit in fits.items():
+        # One group, taken out of its fit, no longer knows its label.
+        candidates = [parts[label]] if label in parts else parts.values()
+        if (dataset := next((each for each in candidates if _was_read(each, fit)), None)) is None:
+            hint = f"it was fitted to {counted(fit.rows, 'row')}" + (f" with {by} {label}" if label else "")
+            raise DataError.of(f"{whole.table.name} is not the data that {name} read", hint=hint)
+        found.append(Reopened(fit, dataset))
+    return found
+
+
+def _was_read(dataset: Dataset, fit: Fit) -> bool:
+    mark = fit.options.get("fingerprint")
+    return int(dataset.counted.sum()) == fit.rows and (mark is None or mark == fingerprint(dataset))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """What reading has to say of the data was said when it was fitted, and is in the fit's notes."""
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
+
+    inputs.log.addFilter(drop)
+    try:
+        yield
+    finally:
+        inputs.log.removeFilter(drop)
