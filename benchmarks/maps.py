@@ -1,4 +1,4 @@
-"""BoomTown from raw logs: what its features cost, beside the fit of the same moves from ready-made columns."""
+"""BoomTown from raw logs: what its features cost, beside a fit from ready-made columns."""
 
 import argparse
 import sys

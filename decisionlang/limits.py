@@ -6,8 +6,12 @@ INCLUDES = 100
 REPEATED_EXPRESSIONS = 100_000
 """Parts of expressions that are worked out again, as a function's body is at each further call."""
 RANGE_OPTIONS = 100_000
+OPTIONS = 500_000
+"""In all the sets that a spec declares."""
 TABLE_SETS = 20
 TABLE_ENTRIES = 1_000_000
+HELD_ENTRIES = 50_000_000
+"""In all the features, weights and fixed tables of a spec."""
 MAP_TILES = 10_000_000
 MIXTURE_PARTS = 1_000
 JOINT_STATES = 100_000

@@ -41,6 +41,7 @@ class Checker:
         self.guarded = False
         """Whether this is a branch that a fixed condition may leave out."""
         self._seen: set[tree.Expression] = set()
+        self._held: set[int] = set()
         self._depth = self._repeats = 0
 
     @property
@@ -63,6 +64,9 @@ class Checker:
                 node = self._check(expression, expected)
         finally:
             self._depth -= 1
+        if node.op == "constant" and node.axes and node.serial not in self._held:
+            self._held.add(node.serial)
+            self.scope.hold(node, expression.span)
         if node.span is None and node.op != "constant":
             node.span = expression.span
         return node

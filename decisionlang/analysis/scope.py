@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from decisionlang import limits
 from decisionlang.analysis.habits import other_name
 from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
-from decisionlang.graph.conversions import refuse_slots
+from decisionlang.graph.conversions import refuse_slots, slots_hint
 from decisionlang.graph.nodes import MapVariable, Mismatch, Node, Role, Variable
 from decisionlang.graph.story import Feature, Long
 from decisionlang.ops.types import BOOL, NEWCOMER, NUMBER, Kind, OptionSet, Type
@@ -57,6 +58,22 @@ class Scope:
         self.used: list[tree.Name] = []
         self.previous: Callable[[tree.Name], tuple[Node, Node]] | None = None
         self._owners: dict[str, dict[OptionSet, int]] = {}
+        self._options = self._entries = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._options > limits.OPTIONS or self._entries > limits.HELD_ENTRIES
+
+    def hold(self, value: Node | OptionSet, span: Span) -> None:
+        """Counts what compiling has to keep in memory."""
+        if isinstance(value, OptionSet):
+            self._options += len(value)
+            whose = f"sets are past the limit of {limits.OPTIONS:,} options"
+        else:
+            self._entries += value.type.size
+            whose = f"tables are past the limit of {limits.HELD_ENTRIES:,} entries"
+        if self.is_full:
+            raise SpecError.of(f"with this, the spec's {whose} in all", span)
 
     def declare(self, name: tree.Name, value: Node | OptionSet) -> None:
         if name.text in LITERALS:
@@ -68,6 +85,8 @@ class Scope:
             raise SpecError.of(
                 f"`{name.text}` is already declared, at {self.declared[name.text]}", name.span, hint
             )
+        if isinstance(value, OptionSet | Variable):
+            self.hold(value, name.span)
         self.declared[name.text] = name.span
         if isinstance(value, OptionSet):
             self.sets[name.text] = value
@@ -144,9 +163,6 @@ class Scope:
     def is_known(self, name: str) -> bool:
         return self.is_value(name) or bool(self.owners(name))
 
-    def may_be_declared(self, name: str) -> bool:
-        return name in self.statements or name in self.broken or bool(did_you_mean(name, self.declared))
-
     def resolve(self, name: tree.Name, expected: Type | None) -> Node:
         """The one reading of a bare name that fits its place."""
         text = name.text
@@ -169,8 +185,9 @@ class Scope:
         if declared is None and len(owners) == 1:
             return nodes.option(*next(iter(owners.items())))
         if not owners:
-            if wanted and wanted.are_slots and not self.may_be_declared(text):
-                refuse_slots(f"naming `{text}`", wanted)
+            if wanted and wanted.are_slots and text not in self.statements and text not in self.broken:
+                hint = did_you_mean(text, (name for name in self.values if wanted in self.sets_of(name)))
+                raise SpecError.of(f"`{text}` is not declared", name.span, hint or slots_hint(wanted))
             raise self.unknown(
                 name, [*self.declared, *self.keys, *(wanted.options if wanted else self._owners)]
             )

@@ -101,7 +101,7 @@ class _Builder:
             except AlreadyReported:
                 pass
             self._give_up_on(statement)
-            if len(errors) >= _MOST_ERRORS or self.checker.is_spent:
+            if len(errors) >= _MOST_ERRORS or self.checker.is_spent or self.scope.is_full:
                 break
         if errors:
             raise SpecError(*errors.values())

@@ -167,10 +167,10 @@ def _kinds(tiles: OptionSet) -> dict[str, int]:
 
 def _lines(text: str, kinds: Mapping[str, int]) -> list[str]:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = (text if "/" in kinds else text.replace("/\n", "\n").replace("/", "\n")).split("\n")
-    lines = lines if " " in kinds else [line.strip(" ") for line in lines]
-    filled = [at for at, line in enumerate(lines) if line]
-    return lines[filled[0] : filled[-1] + 1] if filled else []
+    text = text if "/" in kinds else text.replace("/\n", "\n").replace("/", "\n")
+    if " " in text and " " not in kinds:
+        text = "\n".join(line.strip(" ") for line in text.split("\n"))
+    return text.strip("\n").split("\n") if text.strip("\n") else []
 
 
 def _parsed(variable: MapVariable, text: str) -> Map:

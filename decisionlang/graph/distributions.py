@@ -174,9 +174,12 @@ def _nested(domain: Domain, utility: Node, nest: Node, scale: Node) -> Law:
 
 
 def _ordered(domain: Domain, score: Node, first_cut: Node, *written: Node) -> Law:
-    if domain.many or len(domain.outcomes) < 2:
-        raise Mismatch("`ordered` chooses one of two or more options", "for a `many`, use `logistic(score)`")
     refuse_slots("`ordered`", domain.outcomes)
+    if domain.many or len(domain.outcomes) < 2:
+        raise Mismatch(
+            "`ordered` chooses one of two or more options",
+            "for a `many`, use `logistic(score)`" if domain.many else None,
+        )
     gaps = [entry for each in written for entry in _entries(_positive("gap", each))]
     if len(gaps) != len(domain.outcomes) - 2:
         needed = counted(len(domain.outcomes) - 2, "gap")

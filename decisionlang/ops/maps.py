@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -45,7 +47,7 @@ _BLANK = interned("", np.zeros((1, 1), np.int8), 0)
 
 
 def numbered(number: float) -> Map:
-    return _BLANK if np.isnan(number) else _alive[number]
+    return _BLANK if math.isnan(number) else _alive[number]
 
 
 class _HeldBytes(bytes):
@@ -78,13 +80,19 @@ class MapNumbers(np.ndarray):
         return held
 
 
-def look_up(planes: Sequence[Array], which: Array, x: Array, y: Array) -> Array:
-    """Entries of arrays that are shaped like maps. A position off the map takes the nearest in its ring."""
-    heights, widths = np.array([plane.shape for plane in planes]).T
-    corners = np.cumsum(heights * widths) - heights * widths
-    entries = np.concatenate(planes, axis=None) if len(planes) > 1 else planes[0]
-    lines = corners[which] + _within(y, heights[which]) * widths[which]
-    return entries.take(lines + _within(x, widths[which]))
+class Atlas:
+    """Arrays that are shaped like maps, end to end, so that one lookup serves rows on any of them."""
+
+    def __init__(self, planes: Sequence[Array]) -> None:
+        self.heights, self.widths = np.array([plane.shape for plane in planes]).T
+        self._corners = np.cumsum(self.heights * self.widths) - self.heights * self.widths
+        self._entries = np.concatenate(planes, axis=None) if len(planes) > 1 else planes[0]
+
+    def at(self, which: Array, x: Array, y: Array) -> Array:
+        """A position off the map takes the nearest entry of its ring."""
+        widths = self.widths[which]
+        lines = self._corners[which] + _within(y, self.heights[which]) * widths
+        return self._entries.take(lines + _within(x, widths))
 
 
 def _within(position: Array, size: Array) -> Array:
@@ -92,10 +100,16 @@ def _within(position: Array, size: Array) -> Array:
     return np.fmin(np.fmax(position + BORDER, 1), size - 2).astype(np.intp)
 
 
+@functools.lru_cache(maxsize=1)
+def _tiles_of(numbers: bytes) -> Atlas:
+    """The same rows are often looked up several times running."""
+    return Atlas([numbered(each).tiles for each in np.frombuffer(numbers).tolist()])
+
+
 def tile(numbers: Array, x: Array, y: Array) -> Array:
     """The option at each position: as small integers, unless one is blank."""
     distinct, which = np.unique(np.asarray(numbers), return_inverse=True)
-    found = look_up([numbered(each).tiles for each in distinct.tolist()], which, x, y)
+    found = _tiles_of(distinct.tobytes()).at(which, x, y)
     return blanked(found, numbers, x, y)
 
 

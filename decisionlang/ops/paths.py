@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,20 +44,19 @@ def steps(numbers: Array, x: Array, y: Array, *words: Array) -> Array:
     ]
     if new := [each for each in searches if each[1:] not in each.map.searches]:
         _run(new)
-    planes = [each.map.searches[each[1:]] for each in searches]
-    heights, widths = np.array([plane.shape for plane in planes]).T - 2 * maps.BORDER
-    beyond = _past_the_ring(x, widths[which]) + _past_the_ring(y, heights[which])
+    atlas = maps.Atlas([each.map.searches[each[1:]] for each in searches])
+    beyond = _past_the_ring(x, atlas.widths[which]) + _past_the_ring(y, atlas.heights[which])
     costs = np.array([each.cost_outside for each in searches])[which]
-    found = maps.look_up(planes, which, x, y) + np.where(beyond > 0, beyond * costs, 0.0)
+    found = atlas.at(which, x, y) + np.where(beyond > 0, beyond * costs, 0.0)
     return maps.blanked(found, numbers, x, y, *words)
 
 
 def _past_the_ring(position: Array, size: Array) -> Array:
-    return np.abs(position - np.clip(position, -1, size))
+    return np.abs(position - np.clip(position, -1, size - 2 * maps.BORDER))
 
 
 def _bits(words: Sequence[float]) -> int:
-    return sum(int(word) << at * KINDS_PER_WORD for at, word in enumerate(words) if not np.isnan(word))
+    return sum(int(word) << at * KINDS_PER_WORD for at, word in enumerate(words) if not math.isnan(word))
 
 
 def _distinct(tables: Sequence[Array]) -> tuple[Array, list[list[float]]]:

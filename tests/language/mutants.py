@@ -8,6 +8,8 @@ import decisionlang as dl
 from decisionlang.analysis.calls import BUILT_IN
 from decisionlang.bundled import SPECS
 from decisionlang.data import schema
+from decisionlang.data.listing import on_a_line
+from decisionlang.data.words import written_forms
 from decisionlang.errors import DecisionError, Source, SpecError
 from decisionlang.ops.types import Kind
 from decisionlang.syntax.mistakes import STATEMENT_WORDS
@@ -62,7 +64,44 @@ then last: One ~ softmax({ only: sum(some) + mean(N * v) })
 report ratio = w / v
 report best = argmax(u)
 """
+_ON_A_MAP = """
+set Tile { road = ".", gold = "G", wall = "#" }
+set Dx, Dy { -1..1 }
+set Rating { 1..3 }
+set Way { left, stay, right }
+feature map: grid(Tile, outside = wall)
+feature x, y: integer
+feature aim: Tile
+feature who: label
+weight mean, cut ~ normal(0, 1)
+weight mu, gap ~ lognormal(0, 1)
+weight keen per who ~ normal(mean, gap)
+let view = map[x + Dx, y + Dy]
+let step = { left: -1, stay: 0, right: 1 }
+let far(kind) = min(steps(map, x + step, y, to = kind, through = [road, aim]), 9)
+decision way: Way ~ nested(keen * far(gold) - far([aim, wall]), step == 0, mu)
+  mask when map[x + step, y] == wall and Way != stay
+then rating: Rating ~ ordered(sum(view == aim and Dx > 0, Dx, Dy) + sum(far(Tile)[way]), cut, gap)
+report lost = missing(map) or any(view == gold, Dx)
+"""
+_LONG = """
+set Part { size, cost }
+set Kind { old, new }
+group id
+long Shop from "shop" per trip
+feature offer[Shop, Part] from "{}"
+feature kind[Shop]: Kind
+feature income
+weight taste[Part], lift[Kind] ~ normal(0, 1)
+weight mu ~ lognormal(0, 1)
+let u = sum(taste * offer, Part) + lift[kind] - mean(offer[cost]) / max(offer, Shop, Part)
+decision choice: Shop ~ mix(0.5, nested(u * income, kind, mu), tremble(argmax(u), 0.1))
+then again: bool ~ logistic(u[choice] - logsumexp(u) + all(kind == old))
+"""
 ORIGINALS = [
+    _ON_A_MAP,
+    _LONG,
+    "set Shop { s0, s1, s2, s3 }" + _LONG,
     _ROW_BY_ROW,
     _UNUSUAL,
     *((SPECS / f"{name}.dec").read_text("utf-8") for name in ("talk", "strategies", "bandit", "boomtown")),
@@ -124,21 +163,36 @@ def parses(text):
     return True
 
 
+def _cells(feature):
+    kind, options = feature.variable.type.kind, feature.many or feature.variable.type.options
+    if kind is Kind.MAP:
+        letters = [
+            word for words in written_forms(feature.variable.tiles) for word in words if len(word) == 1
+        ]
+        return ["/".join(["".join(letters * 2)] * height) for height in (2, 3)]
+    if options:
+        return ["s0", "s1"] if options.from_data else options.options
+    return [0, 0, 0, 1] if kind is Kind.BOOL else [1, 2]
+
+
 def _data(story, rng, rows=6):
+    long = story.long
     data = {name: [1 + row // 3 for row in range(rows)] for name in story.group or ()}
-    data |= {name: list(range(rows)) for name in story.order or ()}
+    data |= {name: list(range(rows)) for name in (*(story.order or ()), *([long.key] if long else []))}
+    lines = list(range(rows))
+    if long:
+        listed = ["s0", "s1", "s2"] if long.options.are_slots else long.options.options
+        pairs = [(row, option) for row in range(rows) for option in listed[: 1 + row]]
+        lines = [row for row, _ in pairs]
+        data = {name: [cells[row] for row in lines] for name, cells in data.items()}
+        data[long.column] = [option for _, option in pairs]
     for feature in story.features:
-        options = feature.many or feature.variable.type.options
-        cells = (
-            options.options
-            if options
-            else [0, 0, 0, 1]
-            if feature.variable.type.kind is Kind.BOOL
-            else [1, 2]
-        )
-        for wanted in filter(None, schema.feature_columns(feature, False)):
-            data.setdefault(wanted.spellings[0], [rng.choice(cells) for _ in range(rows)])
-    return data or {"row": list(range(rows))}
+        by_line = long and long.options in feature.variable.axes
+        for wanted in schema.feature_columns(on_a_line(long, feature)):
+            if wanted and not wanted.optional:
+                cells = [rng.choice(_cells(feature)) for _ in lines]
+                data.setdefault(wanted.spellings[0], cells if by_line else [cells[row] for row in lines])
+    return data or {"row": lines}
 
 
 def _nested(table, axes):
@@ -149,7 +203,7 @@ def _nested(table, axes):
 
 def _weights(story):
     weights = {}
-    for weight in story.weights:
+    for weight in (each for each in story.weights if not each.per):
         with np.errstate(all="ignore"):
             table = np.where(weight.excepted, 0, weight.prior.centre(*weight.parameters))
         table = table / table.sum(axis=-1, keepdims=True) if weight.is_simplex else table

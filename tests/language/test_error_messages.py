@@ -4,20 +4,21 @@ After changing a message, run this file as a script to write the messages anew, 
 """
 
 import ast
+import contextlib
 from pathlib import Path
 
 import pytest
 
 import decisionlang as dl
 
-FILES = sorted((Path(__file__).parent / "bad").glob("*.dec"))
+FILES = sorted((Path(__file__).resolve().parent / "bad").glob("*.dec"))
 DATA, MESSAGE = "# data: ", "\n# ---\n"
 
 
 def snapshot(path):
     program = path.read_text(encoding="utf-8").partition(MESSAGE)[0]
     spec, _, data = program.partition(DATA)
-    with pytest.raises(dl.DataError if data else dl.SpecError) as raised:
+    with contextlib.chdir(path.parent), pytest.raises(dl.DataError if data else dl.SpecError) as raised:
         model = dl.compile(spec, name=path.name)
         model.log_likelihood(ast.literal_eval(data))
     comments = "".join(f"# {line}".rstrip() + "\n" for line in str(raised.value).splitlines())

@@ -102,8 +102,8 @@ def test_chunks_and_shortcuts_change_no_value(expression, blank, monkeypatch):
 def test_a_view_is_looked_up_once_for_all_the_features(monkeypatch):
     monkeypatch.setattr(evaluator, "CHUNK_ENTRIES", 7000)
     model, log = dl.load(SPECS / "boomtown_map.dec"), random_log(40, sizes=[(20, 20)])[1]
-    looked_up, look_up = [], maps.look_up
-    monkeypatch.setattr(maps, "look_up", lambda *place: looked_up.append(found := look_up(*place)) or found)
+    looked_up, look_up = [], maps.Atlas.at
+    monkeypatch.setattr(maps.Atlas, "at", lambda *place: looked_up.append(found := look_up(*place)) or found)
     model.log_likelihood(log | {"move": [0] * 40, "direction": [None] * 40}, PLAYERS["rock-averse"])
     assert sum(each.size for each in looked_up if each.ndim == 3) == 40 * 15 * 15
 
@@ -146,7 +146,8 @@ def test_steps_to_any_of_many_kinds():
 def test_there_is_one_search_for_each_map_and_target(monkeypatch):
     searched, run = [], paths._run
     monkeypatch.setattr(paths, "_run", lambda searches: searched.extend(searches) or run(searches))
-    asked = "sum(steps(map, x + Dx, y, to = aim, through = [road]) < 3) + steps(map, y, x, to = gold, through = road)"
+    asked = """sum(steps(map, x + Dx, y, to = aim, through = [road]) < 3)
+    + steps(map, y, x, to = gold, through = road)"""
     value_of(asked, ABOVE + "feature aim: Tile", random_log(200, seed=2)[1] | {"aim": ["gold", "rock"] * 100})
     assert len(searched) == 4 * 2
 

@@ -1,11 +1,18 @@
+import json
+import os
+import subprocess
 import sys
+import tracemalloc
 
 import pytest
-from speaking import ANY_DECISION
+from speaking import ANY_DECISION, value_of
 
 import decisionlang as dl
 from decisionlang import limits
+from decisionlang.analysis.statements import build_story
+from decisionlang.errors import Source
 from decisionlang.syntax import lalr
+from decisionlang.syntax.parser import parse_spec
 
 
 def repeated(line, count):
@@ -21,6 +28,8 @@ PAST_A_LIMIT = {
     + "let y = f40(x)",
     "100,000 options": "set S { 1..100001 }",
     "1,000,000,000 entries": "set A, B, C { 1..1000 } let x = A * B * C",
+    "500,000 options": repeated("set S{at} {{ 1..100000 }}", 5000),
+    "50,000,000 entries": "set A, B { 1..1000 } let t = A * B " + repeated("let t{at} = t + {at}", 5000),
     "80 sets": f"set S {{ a }} feature x[{'S, ' * 80}]",
     "1,000 parts": "set S { a } let d0 = uniform() "
     + repeated("let d{next} = mix(0.5, d{at}, d{at})", 40)
@@ -30,11 +39,26 @@ PAST_A_LIMIT = {
 }
 
 
-@pytest.mark.parametrize("limit", PAST_A_LIMIT)
-def test_a_spec_past_a_limit_gets_one_error_that_names_it(limit):
-    with pytest.raises(dl.SpecError, match=limit) as raised:
-        dl.compile(PAST_A_LIMIT[limit] + ANY_DECISION)
-    assert len(raised.value.diagnostics) == 1
+CAPPED = """
+import json, resource, sys
+import decisionlang as dl
+
+resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for text in json.load(sys.stdin):
+    try:
+        dl.compile(text)
+    except dl.SpecError as error:
+        print(json.dumps([each.message for each in error.diagnostics]))
+"""
+
+
+def test_a_spec_past_a_limit_gets_one_error_that_names_it_in_bounded_time_and_memory():
+    texts = json.dumps([text + ANY_DECISION for text in PAST_A_LIMIT.values()])
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", CAPPED], input=texts, text=True, env=one_thread)
+    for limit, (message,) in zip(PAST_A_LIMIT, map(json.loads, printed.splitlines()), strict=True):
+        assert limit in message
 
 
 def test_includes_cannot_multiply(tmp_path):
@@ -76,6 +100,29 @@ def test_ten_times_the_lines_cost_ten_times_the_work():
     lalr.parser()
     few, many = (calls_to_compile(start + repeated(line, count)) for count in (20, 200))
     assert many < 12 * few
+
+
+def peak_bytes(text):
+    statements = parse_spec(Source("spec", text))
+    tracemalloc.start()
+    try:
+        build_story(statements)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_chain_of_lets_takes_memory_in_proportion_to_its_length():
+    line, end = "feature x{at} let v{next} = v{at} + x{at}", "decision on: bool ~ logistic(v{})"
+    few, many = (
+        peak_bytes(f"let v0 = 0 {repeated(line, count)}{end.format(count)}") for count in (100, 1000)
+    )
+    assert many < 12 * few
+
+
+def test_a_long_chain_reads_all_its_features():
+    text = "let v0 = 0 " + repeated("feature x{at} let v{next} = v{at} + x{at}", 100)
+    assert value_of("v100", text, {f"x{at}": [at] for at in range(100)}) == sum(range(100))
 
 
 def test_the_parser_is_kept_on_disk_and_survives_damage(tmp_path, monkeypatch):
