@@ -14,9 +14,6 @@ from decisionlang.results.strict_json import strict
 
 log = logging.getLogger("decisionlang")
 
-# Rich cuts cells to fit its width. A terminal wraps a long line instead, and loses nothing.
-_UNLIMITED_WIDTH = 1_000_000
-
 
 def tell(text: str) -> None:
     sys.stderr.write(f"{text}\n")
@@ -76,17 +73,16 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: S
     """Columns flagged in `numeric` line up on the right. A table without rows is left out."""
     if not rows:
         return
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len
 
-    table = Table(box=None, pad_edge=False)
-    for position, title in enumerate(header):
-        right = position < len(numeric) and numeric[position]
-        table.add_column(Text(printable(title)), justify="right" if right else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=_UNLIMITED_WIDTH, height=1)
-    with console.capture() as captured:
-        console.print(table)
-    print("", *(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+    lines = [[*map(printable, row), *[""] * (len(header) - len(row))] for row in (header, *rows)]
+    columns = []
+    for position, cells in enumerate(zip(*lines, strict=True)):
+        widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+        widest, right = max(widths), position < len(numeric) and numeric[position]
+        justify = str.rjust if right else str.ljust
+        columns.append(
+            [justify(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
+        )
+    heading, *body = ("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    print("", f"\x1b[1m{heading}\x1b[0m" if sys.stdout.isatty() else heading, *body, sep="\n")

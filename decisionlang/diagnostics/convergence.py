@@ -5,38 +5,22 @@ The limits on R-hat and effective sample size are those of Vehtari et al. (2021)
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from math import nan
 
 import numpy as np
 
+from decisionlang.diagnostics.summaries import FEWEST_DRAWS, Statistics
+from decisionlang.diagnostics.summaries import INTERVAL_MASS as INTERVAL_MASS
 from decisionlang.errors import counted, listed
 
-INTERVAL_MASS = 0.94
 HIGHEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
+_STRAY_SHARE, _STRAY_RHAT, _STRAY_ESS_PER_CHAIN = 0.05, 1.05, 25
 _RHAT_OF_SEPARATE_PEAKS = 1.1
 _TOLERATED_DIVERGENT_SHARE = 0.005
 _TOLERATED_SATURATED_SHARE = 0.05
-_FEWEST_DRAWS = 8
-_TAILS = (0.05, 0.95)
 _MOST_NAMES = 6
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """What the draws of one number say. NaN where they say nothing."""
-
-    median: float = nan
-    mean: float = nan
-    sd: float = nan
-    low: float = nan
-    high: float = nan
-    bulk_ess: float = nan
-    tail_ess: float = nan
-    rhat: float = nan
 
 
 @dataclass(frozen=True)
@@ -49,67 +33,50 @@ class Verdict:
         return not self.failures
 
 
-def preload() -> None:
-    """Pay for the slow import now; safe in any thread."""
-    importlib.import_module("arviz_stats.base")
-
-
-def measure(draws: np.ndarray) -> Statistics:
-    """Statistics of one number's draws, laid out as [chains, draws]."""
-    if np.isnan(draws).any():
-        return Statistics()
-    first = float(draws.flat[0])
-    if (draws == first).all():
-        return Statistics(median=first, mean=first, sd=0.0, low=first, high=first)
-    with np.errstate(all="ignore"):
-        moments = float(np.median(draws)), float(draws.mean()), float(draws.std(ddof=1))
-        return Statistics(*moments, *_interval(draws), *_mixing(draws))
-
-
-def _interval(draws: np.ndarray) -> tuple[float, float]:
-    from arviz_stats.base import array_stats
-
-    # Widths between two infinite draws would be NaN, and win.
-    largest = np.finfo(np.float64).max / 4
-    ends = array_stats.hdi(draws.clip(-largest, largest).ravel(), INTERVAL_MASS)
-    low, high = np.where(abs(ends) == largest, ends * np.inf, ends)
-    return float(low), float(high)
-
-
-def _mixing(draws: np.ndarray) -> tuple[float, float, float]:
-    from arviz_stats.base import array_stats
-
-    chains, length = draws.shape
-    if length < _FEWEST_DRAWS or not np.isfinite(draws).all():
-        return nan, nan, nan
-    # R-hat compares chains, so a lone chain is compared with itself, half against half.
-    compared = draws if chains > 1 else draws[0, length % 2 :].reshape(2, -1)
-    return (
-        float(array_stats.ess(draws, method="bulk")),
-        float(array_stats.ess(draws, method="tail", prob=_TAILS)),
-        float(array_stats.rhat(compared)),
-    )
-
-
 def judge(
-    entries: Mapping[str, Statistics], sample_stats: Mapping[str, np.ndarray], *, chains: int, draws: int
+    entries: Mapping[str, Statistics],
+    sample_stats: Mapping[str, np.ndarray],
+    *,
+    chains: int,
+    draws: int,
+    individual: Collection[str] = (),
 ) -> Verdict:
-    """Judge the sampled entries, and the `diverging` and `reached_max_treedepth` flags of each draw."""
+    """Judge the sampled entries, and the `diverging` and `reached_max_treedepth` flags of each draw.
+
+    `individual` names the entries of `per` weights.
+    """
     if not entries:
         return Verdict()
-    if draws < _FEWEST_DRAWS:
+    if draws < FEWEST_DRAWS:
         return Verdict((f"{counted(draws, 'draw')} per chain cannot show convergence; try `--draws 1000`",))
     # An entry that the others determine is constant too, so only a standstill of all is a fault.
     moving = {name: entry for name, entry in entries.items() if entry.sd != 0}
     if not moving:
         return Verdict(("the sampler never left its starting point; try another `--seed` or `--init`",))
-    failures = [_broken(moving), _disagreement(moving, chains, draws), _scarcity(moving, chains, draws)]
+    strays = _strays({name: moving[name] for name in individual if name in moving}, chains)
+    judged = {name: entry for name, entry in moving.items() if name not in strays}
+    failures = [_broken(moving), _disagreement(judged, chains, draws), _scarcity(judged, chains, draws)]
     cautions = [_saturation(sample_stats.get("reached_max_treedepth"))]
     diverging = sample_stats.get("diverging")
     if diverging is not None and diverging.any():
         serious = diverging.mean() > _TOLERATED_DIVERGENT_SHARE
         (failures if serious else cautions).append(_divergences(diverging, serious))
     return Verdict(tuple(filter(None, failures)), tuple(filter(None, cautions)))
+
+
+def _strays(entries: Mapping[str, Statistics], chains: int) -> set[str]:
+    """The entries that miss the limits narrowly, if they are few. Among thousands, some do by chance."""
+
+    def missing(rhat: float, ess: int) -> set[str]:
+        return {
+            name
+            for name, entry in entries.items()
+            if entry.rhat > rhat or min(entry.bulk_ess, entry.tail_ess) < ess * chains
+        }
+
+    names = missing(HIGHEST_RHAT, LEAST_ESS_PER_CHAIN)
+    are_few = len(names) <= _STRAY_SHARE * len(entries)
+    return names - missing(_STRAY_RHAT, _STRAY_ESS_PER_CHAIN) if are_few else set()
 
 
 def _broken(entries: Mapping[str, Statistics]) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Fit", "GroupedFit", "Quantity"]
 
 _KINDS = ("weight", "threshold", "report")
+_COLUMN_TYPES = dict.fromkeys(["group", "name", "kind", "caveat", "error"], str) | {"rows": int}
+_COLUMN_TYPES |= dict.fromkeys(["fixed", "unidentified", "converged"], bool)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,11 +42,17 @@ class Fit:
     data: pl.DataFrame | None = None
     options: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    incomplete: bool = False
+    """Ctrl-C stopped the sampler, and these are the draws that it had made."""
 
     @property
     def sampled(self) -> bool:
         """Whether this holds posterior draws, rather than an optimum."""
         return self.method == "nuts"
+
+    @property
+    def verdict(self) -> str:
+        return "INCOMPLETE" if self.incomplete else "converged" if self.converged else "NOT CONVERGED"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,42 +75,39 @@ class Fit:
         ordered = sorted(self.quantities, key=lambda quantity: _KINDS.index(quantity.kind))
         return [entry for quantity in ordered for entry in quantity.entries()]
 
-    @cached_property
-    def _statistics(self) -> dict[str, convergence.Statistics]:
-        return {entry.name: convergence.measure(entry.draws) for entry in self.entries()}
-
     def judge(self) -> list[str]:
         """Check the draws, mark the fit if they fail, and return the warnings that this added."""
         if not self.sampled:
             return []
-        free = [entry.name for entry in self.entries() if entry.quantity.kind != "report" and not entry.fixed]
+        free = [entry for entry in self.entries() if entry.quantity.kind != "report" and not entry.fixed]
         chains, draws = self.shape
         verdict = convergence.judge(
-            {name: self._statistics[name] for name in free}, self.sample_stats, chains=chains, draws=draws
+            {entry.name: entry.statistics for entry in free},
+            self.sample_stats,
+            chains=chains,
+            draws=draws,
+            individual=[entry.name for entry in free if entry.quantity.per],
         )
         added = [text for text in verdict.failures + verdict.cautions if text not in self.warnings]
         self.warnings = [*self.warnings, *added]
-        self.converged = self.converged and verdict.converged
+        self.converged = self.converged and verdict.converged and not self.incomplete
         return added
 
     def records(self) -> list[dict[str, Any]]:
         """The rows of `summary`, as dictionaries."""
         if self.sampled:
-            return [entry.posterior_row(self._statistics[entry.name]) for entry in self.entries()]
+            return [entry.posterior_row() for entry in self.entries()]
         return [entry.optimum_row(robust=self.method == "mle") for entry in self.entries()]
 
     def summary(self) -> pl.DataFrame:
         """A row for each entry. `low` and `high` bound a 94% interval."""
-        import polars as pl
-
-        records = self.records()
-        types = {"name": pl.String, "kind": pl.String, "fixed": pl.Boolean, "unidentified": pl.Boolean}
-        columns = records[0] if records else types
-        return pl.DataFrame(records, schema={column: types.get(column, pl.Float64) for column in columns})
+        return _frame(self.records(), ["name", "kind", "fixed", "unidentified", "caveat"])
 
     def to_dict(self) -> dict[str, Any]:
         """What `fit --json` prints."""
         result: dict[str, Any] = {"method": self.method, "converged": self.converged, "rows": self.rows}
+        if self.incomplete:
+            result["incomplete"] = True
         if self.log_likelihood is not None:
             result["log_likelihood"] = self.log_likelihood
         result |= {"warnings": self.warnings, "notes": self.notes, "weights": {}, "reports": {}}
@@ -119,12 +123,17 @@ class Fit:
         return to_datatree(self)
 
     def plot(
-        self, truth: Mapping[str, Any] | None = None, names: Sequence[str] | None = None
+        self, truth: Mapping[str, Any] | None = None, names: Sequence[str] | None = None, data: Any = None
     ) -> dict[str, Figure]:
-        """Posteriors, traces and autocorrelation, or the estimates of an optimum, as figures by name."""
-        from decisionlang.results.plots import plot_all
+        """The report's figures, by name. With `names`, only the figures of those weights."""
+        from decisionlang.workflows.figures import plot
 
-        return plot_all({"": self}, truths={"": truth or {}}, names=names)
+        return plot(self, truth, names, data)
+
+    def _repr_html_(self) -> str:
+        from decisionlang.results.digest import as_html
+
+        return as_html(self)
 
     def save(self, path: FilePath, data: bool = True) -> None:
         """Write a netCDF file that also holds the spec and, unless `data` is false, the data."""
@@ -137,17 +146,27 @@ class Fit:
         facts = [self.method, counted(self.rows, "row")]
         if self.sampled:
             facts.append(f"{counted(chains, 'chain')} of {counted(draws, 'draw')}")
-        facts.append("converged" if self.converged else "NOT CONVERGED")
+        facts.append(self.verdict)
         if self.warnings:
             facts.append(counted(len(self.warnings), "warning"))
         return f"<Fit of {listed(self.draws, most=6) or 'no weights'}: {', '.join(facts)}>"
 
 
 class GroupedFit(Mapping[str, Fit]):
-    """A separate fit for each value of the column `by`."""
+    """A separate fit for each value of the column `by`.
 
-    def __init__(self, by: str, fits: Mapping[str, Fit]) -> None:
-        self.by = by
+    `failures` holds the error of each group that could not be fitted, and `pending` the groups that Ctrl-C
+    left undone. Neither kind is in the mapping.
+    """
+
+    def __init__(
+        self,
+        by: str,
+        fits: Mapping[str, Fit],
+        failures: Mapping[str, str] | None = None,
+        pending: Sequence[str] = (),
+    ) -> None:
+        self.by, self.failures, self.pending = by, dict(failures or {}), list(pending)
         self._fits = {str(label): fit for label, fit in fits.items()}
 
     def __getitem__(self, label: object) -> Fit:
@@ -161,25 +180,50 @@ class GroupedFit(Mapping[str, Fit]):
 
     @property
     def converged(self) -> bool:
-        return all(fit.converged for fit in self.values())
+        return not self.failures and not self.pending and all(fit.converged for fit in self.values())
+
+    @property
+    def incomplete(self) -> bool:
+        return bool(self.pending)
+
+    @property
+    def verdict(self) -> str:
+        groups = {
+            "NOT CONVERGED": [label for label, fit in self.items() if not fit.converged],
+            "FAILED": self.failures,
+            "INCOMPLETE": self.pending,
+        }
+        faults = [f"{fault} for {listed(labels, most=6)}" for fault, labels in groups.items() if labels]
+        return "; ".join(faults) or "converged"
 
     def summary(self) -> pl.DataFrame:
-        """Every fit's summary, with its label in the column `group`."""
-        import polars as pl
-
-        return pl.concat(
-            fit.summary().select(pl.lit(label).alias("group"), pl.all()) for label, fit in self.items()
-        )
+        """Every fit's summary, with its label in the column `group`. A group without one has an `error`."""
+        records = []
+        for label, fit in self.items():
+            facts = {"rows": fit.rows, "log_likelihood": fit.log_likelihood, "converged": fit.converged}
+            if fit.sampled:
+                del facts["log_likelihood"]
+            records += [{"group": label, **record, **facts} for record in fit.records()]
+        errors = self.failures | dict.fromkeys(self.pending, "interrupted before it was fitted")
+        records += [{"group": label, "converged": False, "error": error} for label, error in errors.items()]
+        return _frame(records, ["group", "name"])
 
     def to_dict(self) -> dict[str, Any]:
         """What `fit --by COLUMN --json` prints."""
-        return {"groups": {label: fit.to_dict() for label, fit in self.items()}}
+        missing = {"failures": self.failures, "pending": self.pending, "incomplete": self.incomplete}
+        groups = {label: fit.to_dict() for label, fit in self.items()}
+        return {"groups": groups} | {key: value for key, value in missing.items() if value}
 
-    def plot(self, names: Sequence[str] | None = None) -> dict[str, Figure]:
+    def plot(self, names: Sequence[str] | None = None, data: Any = None) -> dict[str, Figure]:
         """The figures of `Fit.plot`, with the groups together."""
-        from decisionlang.results.plots import plot_all
+        from decisionlang.workflows.figures import plot
 
-        return plot_all(self, names=names)
+        return plot(self, None, names, data)
+
+    def _repr_html_(self) -> str:
+        from decisionlang.results.digest import as_html
+
+        return as_html(self)
 
     def save(self, path: FilePath, data: bool = True) -> None:
         """Write every fit into one netCDF file."""
@@ -188,6 +232,11 @@ class GroupedFit(Mapping[str, Fit]):
         save_fit(self, path, data=data)
 
     def __repr__(self) -> str:
-        failed = [label for label, fit in self.items() if not fit.converged]
-        verdict = f"NOT CONVERGED for {listed(failed)}" if failed else "converged"
-        return f"<GroupedFit by `{self.by}`: {listed(self)}; {verdict}>"
+        return f"<GroupedFit by `{self.by}`: {listed(self)}; {self.verdict}>"
+
+
+def _frame(records: Sequence[Mapping[str, Any]], if_empty: Sequence[str]) -> pl.DataFrame:
+    import polars as pl
+
+    columns = dict.fromkeys(column for record in records for column in record) or if_empty
+    return pl.DataFrame(records, schema={column: _COLUMN_TYPES.get(column, float) for column in columns})

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 
-from decisionlang.diagnostics.convergence import INTERVAL_MASS, Statistics
+from decisionlang.diagnostics.summaries import INTERVAL_MASS, Statistics, measure
 
 _HALF_WIDTH_IN_SDS = NormalDist().inv_cdf((1 + INTERVAL_MASS) / 2)
 
@@ -34,6 +35,16 @@ class Quantity:
     bounds: np.ndarray | None = None
     per: str | None = None
     """The key or feature whose values make the last axis, where each has its own."""
+    caveats: np.ndarray | None = None
+    """[*axes] of text: for each entry a key of `CAVEATS`, or nothing."""
+    steps: np.ndarray | None = None
+    """[directions, *axes], for an optimum: independent moves of one standard error."""
+
+    @cached_property
+    def statistics(self) -> dict[tuple[int, ...], Statistics]:
+        """What the draws of each entry say, by its index."""
+        draws = np.moveaxis(self.values, (0, 1), (-2, -1)).reshape(-1, *self.values.shape[:2])
+        return dict(zip(np.ndindex(self.values.shape[2:]), measure(draws), strict=True))
 
     def entries(self) -> list[Entry]:
         cells = itertools.product(*(options for _, options in self.axes))
@@ -81,7 +92,18 @@ class Entry:
     def unidentified(self) -> bool:
         return bool(self.quantity.unidentified[self.index])
 
-    def posterior_row(self, statistics: Statistics) -> dict[str, Any]:
+    @property
+    def caveat(self) -> str | None:
+        if self.quantity.caveats is None:
+            return "unidentified" if self.unidentified else None
+        return str(self.quantity.caveats[self.index]) or None
+
+    @property
+    def statistics(self) -> Statistics:
+        return self.quantity.statistics[self.index]
+
+    def posterior_row(self) -> dict[str, Any]:
+        statistics = self.statistics
         return self._row(
             estimate=statistics.median,
             mean=statistics.mean,
@@ -115,6 +137,7 @@ class Entry:
             },
             "fixed": self.fixed,
             "unidentified": self.unidentified,
+            "caveat": self.caveat,
         }
 
 

@@ -45,8 +45,8 @@ def test_a_failed_fit_is_saved_marked_and_exits_with_3(model, capsys):
     model.fit.return_value = GroupedFit("level", {"easy": healthy(), "hard": optimum(converged=False)})
     assert main([*FIT, "-o", "fit.nc"]) == 3
     text = capsys.readouterr().out
-    assert "level = hard" in text and "DID NOT CONVERGE" in text and "enough *" in text
-    assert text.index("\nweight") < text.index("\nthreshold") < text.index("\nreport")
+    assert "NOT CONVERGED for `hard`" in text and "DID NOT CONVERGE" in text and "enough *" in text
+    assert text.index("asc[train]") < text.index("enough") < text.index("ratio") < text.index("\nhard")
     assert not load_fit("fit.nc").converged
 
 

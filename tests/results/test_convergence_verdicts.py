@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -5,7 +7,11 @@ from arviz_stats import ess, rhat
 from sample_fits import healthy, noise, optimum, posterior, quantity
 from scipy import signal, stats
 
-from decisionlang.diagnostics.convergence import measure
+from decisionlang.diagnostics import summaries
+
+
+def measure(draws):
+    return summaries.measure(draws[None])[0]
 
 
 def judged(draws, **sample_stats):
@@ -79,3 +85,23 @@ def test_saturated_trees_are_slow_but_not_wrong():
 def test_judging_never_clears_an_earlier_failure():
     for fit in (posterior(quantity("w", noise(2, 1000)), converged=False), optimum(converged=False)):
         assert fit.judge() == [] and not fit.converged
+
+
+def players(draws):
+    axis = ("id", tuple(map(str, range(draws.shape[-1]))))
+    return posterior(replace(quantity("w", draws, axis), per="id"))
+
+
+def test_among_many_players_a_few_may_miss_the_limits_by_chance():
+    draws = np.moveaxis(autoregressive(0.6, 200, 4, 1000), 0, -1)
+    draws[0, :, 0] += 0.5
+    fit = players(draws)
+    assert 1.01 < fit.summary()["rhat"].max() < 1.05 and fit.judge() == []
+    assert posterior(replace(fit.quantities[0], per=None)).judge()
+
+
+@pytest.mark.parametrize(("count", "shift"), [(1, 2.0), (10, 0.4)], ids=["one far off", "many a little"])
+def test_players_who_miss_the_limits_by_more_than_chance_fail(count, shift):
+    draws = noise(4, 1000, 60)
+    draws[0, :, :count] += shift
+    assert "the chains disagree about `w[" in players(draws).judge()[0]

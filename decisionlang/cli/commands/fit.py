@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from decisionlang.cli import options, views
+from decisionlang.cli import options
+from decisionlang.cli.estimates import show_fits
 from decisionlang.cli.plumbing import STANDARD_STREAM, example, load
 from decisionlang.cli.status import Status
 from decisionlang.cli.terminal import print_json, progress_bar, tell
@@ -60,5 +61,5 @@ def command(
         if as_json:
             print_json(result.to_dict())
         else:
-            views.show_fits(result)
+            show_fits(result)
     return Status.DONE if result.converged else Status.NOT_CONVERGED
