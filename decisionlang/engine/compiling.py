@@ -6,6 +6,7 @@ import hashlib
 import os
 import pickle
 import platform
+import re
 import sys
 import threading
 from collections import OrderedDict
@@ -16,11 +17,14 @@ import jax
 import jaxlib
 import numpy as np
 from jax.experimental import serialize_executable
+from jax.experimental.scheduling_groups import xla_metadata_call
 
 from decisionlang import cache
+from decisionlang.errors import UsageError
 
 MEMORY_ENTRIES = 64
 _SHELF = "compiled"
+_RUNTIME_CALLS = re.compile(r"hlo\.(scatter|sort|custom_call|fft|top_k|cholesky|triangular_solve)")
 
 _memory: OrderedDict[str, "Executable"] = OrderedDict()
 _lock = threading.Lock()
@@ -58,14 +62,16 @@ class Program:
         fuse_matmul: bool = False,
     ) -> None:
         # LLVM's first level compiles a fifth faster than its default, and these kernels run no slower.
-        self._options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-        if not fuse_matmul:
+        self._options: dict[str, Any] = {} if accelerated() else {"xla_backend_optimization_level": 1}
+        if not fuse_matmul and not accelerated():
             self._options["xla_cpu_experimental_ynn_fusion_type"] = ""
         leaves, tree = jax.tree.flatten(example_args)
         with _float64():
             types = [jax.typeof(leaf) for leaf in leaves]
         setting = (_machine(), sorted(self._options.items()), tree, types)
         self._ready = None
+        self.is_plain = False
+        """Known to need nothing from XLA's runtime, so that a loop around it can be `as_one_kernel`."""
         if key is not None:
             self.key = _digest(key, *setting)
             self._ready = _recall(self.key)
@@ -79,6 +85,7 @@ class Program:
         # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
         self._storable = key is None or "lapack_" not in text
         if key is None:
+            self.is_plain = not _RUNTIME_CALLS.search(text)
             self.key = _digest(text, _constants(self._lowered), self._lowered.out_tree, *setting)
 
     def compile(self) -> Executable:
@@ -106,10 +113,19 @@ def compiled(
 ) -> Executable:
     """Compile `fn` for arguments shaped like `example_args`.
 
-    A `key` must determine what `fn` computes; shapes, versions and the CPU are added to it. Finding it
+    A `key` must determine what `fn` computes; shapes, versions and the device are added to it. Finding it
     in a cache skips tracing as well. `fuse_matmul` suits kernels made of matrix products.
     """
     return Program(fn, *example_args, key=key, fuse_matmul=fuse_matmul).compile()
+
+
+def as_one_kernel(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Has XLA emit all of `fn` as one function. On small arrays, calling each operation costs the most."""
+    return xla_metadata_call(fn, xla_cpu_small_call="true", inlineable="false")
+
+
+def accelerated() -> bool:
+    return bool(_device().platform != "cpu")
 
 
 def on_device(tree: Any) -> Any:
@@ -131,10 +147,13 @@ def forget() -> None:
 
 @functools.cache
 def _device() -> Any:
+    """JAX's GPU if that is its default. Its other accelerators have no float64."""
+    wanted = os.environ.get("DECISIONLANG_DEVICE") or ("gpu" if jax.default_backend() == "gpu" else "cpu")
     try:
-        return jax.local_devices(backend="cpu")[0]
+        return jax.local_devices(backend=wanted.lower())[0]
     except RuntimeError:
-        return jax.local_devices()[0]
+        hint = "DECISIONLANG_DEVICE may be `cpu`, or `gpu` where JAX is installed for one"
+        raise UsageError.of(f"JAX has no `{wanted}` device here", hint=hint) from None
 
 
 @contextlib.contextmanager
@@ -150,7 +169,8 @@ def _machine() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
         cpu = next((line for line in lines if line.startswith(("flags", "Features"))), cpu)
     versions = (jax.__version__, jaxlib.__version__, np.__version__, sys.version)
-    hardware = (sys.platform, platform.machine(), cpu, os.cpu_count(), _device().device_kind)
+    device = _device().device_kind, _device().client.platform_version
+    hardware = (sys.platform, platform.machine(), cpu, os.cpu_count(), *device)
     return _digest(*versions, *hardware, os.environ.get("XLA_FLAGS"))
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionlang.engine.compiling import Executable
 from decisionlang.inference.density import Point
 from decisionlang.inference.kernel import STATS, Tuning, capacity
 from decisionlang.inference.metric import Metric
@@ -25,7 +24,7 @@ class Chain:
 
     def __init__(
         self,
-        kernel: Executable,
+        kernel: Callable[..., Any],
         arrays: Any,
         point: Point,
         metric: Metric,
@@ -34,6 +33,8 @@ class Chain:
     ) -> None:
         self.point, self.metric, self.step = point, metric, 1.0
         self.transitions = 0
+        self.kept: Draws | None = None
+        """The draws of the present run at a fixed step size, so far."""
         self._kernel, self._arrays, self._seed, self._check = kernel, arrays, seed, check
         self._size = len(point.position)
         self._tuning = Tuning.starting(self.step)
@@ -41,6 +42,7 @@ class Chain:
 
     def warm(self, count: int, target: float = 0.0) -> Draws:
         """Draw while steering the step size towards an acceptance rate of `target`, if one is given."""
+        self.kept = None
         self._pace = min(self._pace, 32)  # A new metric or target can make draws far dearer.
         table = np.concatenate([self._advance(table) for table in self._tables(count, target)])
         self.step = float(np.exp(np.clip(self._tuning.log_average, -100, 100))) if target else self.step
@@ -63,11 +65,14 @@ class Chain:
             diverged = np.flatnonzero(self._split(table)[2][STATS.index("diverging")])
             if len(diverged) and not despite_divergence:
                 self._advance(table[: diverged[0] + 1])
+                self.kept = None
                 return None
             rows = slice(done, done + len(table))
             positions[rows], _, stats[:, rows] = self._split(self._advance(table))
             done += len(table)
-        return Draws(positions, np.empty((0, self._size)), dict(zip(STATS, stats, strict=True)))
+            named = dict(zip(STATS, stats[:, :done], strict=True))
+            self.kept = Draws(positions[:done], np.empty((0, self._size)), named)
+        return self.kept
 
     def _split(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return table[:, : self._size], table[:, self._size : 2 * self._size], table[:, 2 * self._size :].T

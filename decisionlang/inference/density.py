@@ -1,5 +1,6 @@
 """What the sampler and the optimisers work on."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 
 from decisionlang.engine.compiling import Executable, Program, on_device
+
+_tracing = threading.Lock()
 
 
 class NoFiniteStart(Exception):
@@ -27,6 +30,10 @@ class Density:
     arrays: Any
     dimension: int
     fuse_matmul: bool = False
+    dense: int | None = None
+    """Given where only the first so many coordinates are correlated."""
+    traces: dict[Any, Any] | None = None
+    """Shared by densities whose `fn` computes the same, so that only the first of each shape is traced."""
 
     @cached_property
     def objective(self) -> "Objective":
@@ -48,14 +55,22 @@ class Objective:
     """A density's value and gradient, from NumPy to NumPy. Where either is not finite, the value is -inf."""
 
     def __init__(self, density: Density) -> None:
-        fn, self.dimension, self.fuse_matmul = density.fn, density.dimension, density.fuse_matmul
+        self.dimension, self.fuse_matmul, self.dense = density.dimension, density.fuse_matmul, density.dense
         self.arrays = on_device(density.arrays)
-        # Jitted, so that the sampler's program reuses this trace.
-        self.value_and_grad = jax.jit(jax.value_and_grad(lambda x, arrays: fn(x, arrays)))
-        self.program = Program(
-            self.value_and_grad, np.zeros(density.dimension), self.arrays, fuse_matmul=density.fuse_matmul
-        )
+        leaves, tree = jax.tree.flatten(self.arrays)
+        self.bytes = sum(leaf.nbytes for leaf in leaves)
+        shapes = tree, *((leaf.shape, leaf.dtype) for leaf in leaves)
+        traces = {} if density.traces is None else density.traces
+        with _tracing:
+            if shapes not in traces:
+                traces[shapes] = self._traced(density.fn)
+        self.value_and_grad, self.program = traces[shapes]
         self._executable: Executable | None = None
+
+    def _traced(self, fn: Callable[[jax.Array, Any], jax.Array]) -> tuple[Callable[..., Any], Program]:
+        # Jitted, so that the sampler's program reuses this trace.
+        both = jax.jit(jax.value_and_grad(lambda x, arrays: fn(x, arrays)))
+        return both, Program(both, np.zeros(self.dimension), self.arrays, fuse_matmul=self.fuse_matmul)
 
     def __call__(self, position: np.ndarray) -> Point:
         if self._executable is None:

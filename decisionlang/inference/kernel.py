@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from decisionlang.engine.compiling import Program
+from decisionlang.engine.compiling import Program, as_one_kernel
 from decisionlang.inference.density import Objective, Point
 from decisionlang.inference.metric import Metric, diagonal
 
 MAX_DOUBLINGS = 10
 STATS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
+_ONE_KERNEL_BYTES = 2**22
 
 
 class Tuning(NamedTuple):
@@ -45,26 +46,31 @@ def capacity(dimension: int) -> int:
     return int(np.clip(2**16 // dimension, 16, 2048))
 
 
-def program(objective: Objective) -> Program:
+def program(objective: Objective, batch: int | None = None) -> Program:
     """The executable maps (point, tuning, metric, momenta, seeds, count, arrays) to (tuning, table).
 
-    A row of the table holds a draw's position, its gradient and its `STATS`.
+    A row of the table holds a draw's position, its gradient and its `STATS`. With `batch`, all but the
+    arrays have a first axis of that many chains.
     """
     size = objective.dimension
     rows = capacity(size)
-    return Program(
-        functools.partial(_transitions, objective.value_and_grad),
+    run: Callable[..., Any] = functools.partial(_transitions, objective.value_and_grad)
+    own = (
         Point(np.zeros(size), np.float64(0), np.zeros(size)),
         Tuning.starting(1.0),
-        diagonal(np.ones(size)),
+        diagonal(np.ones(size), objective.dense),
         np.zeros((rows, size)),
         np.zeros((rows, 2), np.uint32),
         np.int64(0),
-        objective.arrays,
-        # With this key a warm process neither imports BlackJAX nor traces it.
-        key=f"nuts {objective.program.key} {_source()}",
-        fuse_matmul=objective.fuse_matmul,
     )
+    if batch:
+        run = jax.vmap(run, (*[0] * len(own), None))
+        own = jax.tree.map(lambda leaf: np.stack([leaf] * batch), own)
+    elif objective.program.is_plain and not objective.fuse_matmul and objective.bytes < _ONE_KERNEL_BYTES:
+        run = as_one_kernel(run)
+    # With this key a warm process neither imports BlackJAX nor traces it.
+    key = f"nuts {objective.program.key} {_source()}"
+    return Program(run, *own, objective.arrays, key=key, fuse_matmul=objective.fuse_matmul)
 
 
 @functools.cache

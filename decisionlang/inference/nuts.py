@@ -1,17 +1,18 @@
 """NUTS from end to end: compile, find the modes, warm up and draw, with chains on threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from decisionlang.engine.compiling import Executable
+from decisionlang.engine.compiling import accelerated
 from decisionlang.engine.programs import cores
 from decisionlang.inference import kernel, modes, warmup
 from decisionlang.inference.chain import Chain, Draws
 from decisionlang.inference.crew import Crew
 from decisionlang.inference.density import Density, Objective
+from decisionlang.inference.lockstep import Lockstep
 from decisionlang.inference.warmup import Warmup
 
 
@@ -26,8 +27,9 @@ class Mode:
 class Samples:
     positions: np.ndarray  # [chains, draws, dimension]
     stats: dict[str, np.ndarray]  # [chains, draws], under ArviZ's names
-    warmups: tuple[Warmup, ...]  # One per chain.
+    warmups: tuple[Warmup, ...]  # One per chain; empty if interrupted.
     modes: tuple[Mode, ...]  # Highest first; empty where none was found or sought.
+    interrupted: bool = False
 
 
 def sample(
@@ -38,21 +40,23 @@ def sample(
     draws: int,
     seed: int,
     progress: Callable[[int, int], None] | None = None,
-    meanwhile: Callable[[], None] | None = None,
+    batched: bool | None = None,
     find_bases: Callable[[Objective, np.ndarray], list[modes.Base]] | None = None,
 ) -> Samples:
     """Draw from `density`, looking for its modes from `starts`.
 
-    `progress(done, total)` counts transitions, and `total` grows if warm-up has to go on. `meanwhile` is
-    called once, while XLA or the chains are busy. Both run on the calling thread.
+    `progress(done, total)` counts transitions, and `total` grows if warm-up has to go on. It runs on the
+    calling thread. Chains are `batched` into one program by default on an accelerator.
     `find_bases` replaces the search for modes, and may replace the objective's arrays with others like them.
+    After Ctrl-C, the result holds the draws made so far, if there are any.
     """
     if min(chains, draws, density.dimension) < 1:
         raise ValueError("sampling needs at least one chain, one draw and one dimension")
     objective = density.objective
-    with Crew(2) as compilers, Crew(min(chains, 2 * cores())) as crew:
+    batch = chains if (accelerated() if batched is None else batched) else None
+    with Crew(2) as compilers, Crew(batch or min(chains, 2 * cores())) as crew:
         gradient = compilers.start(objective.program.compile)
-        executable = compilers.start(kernel.program(objective).compile)
+        executable = compilers.start(kernel.program(objective, batch).compile)
         compilers.gather([gradient])
         bases = (find_bases or _find_bases)(objective, starts)
         homes = modes.comparable(bases)
@@ -65,13 +69,23 @@ def sample(
             if progress is not None:
                 progress(sum(run.done for run in runs), sum(run.total for run in runs))
 
-        tasks = [crew.start(run.complete, executable, crew) for run in runs]
-        report()
-        if meanwhile is not None:
-            meanwhile()
-        results = crew.gather(tasks, report)
-    kept, warmups = zip(*results, strict=True)
-    return Samples(np.stack([chain.positions for chain in kept]), _stats(kept), warmups, _modes(bases, runs))
+        lockstep = Lockstep(executable.result, chains)
+
+        def complete(number: int) -> tuple[Draws, Warmup]:
+            with lockstep.joined(number) as together:
+                return runs[number].complete(together if batch else executable.result(), crew)
+
+        tasks = [crew.start(complete, number) for number in range(chains)]
+        try:
+            report()
+            warmups = tuple(warmup for _, warmup in crew.gather(tasks, report))
+        except KeyboardInterrupt:
+            if not any(run.kept for run in runs):
+                raise
+            warmups = ()
+        kept = _largest_block(list(filter(None, (run.kept for run in runs))))
+    positions = np.stack([chain.positions for chain in kept])
+    return Samples(positions, _stats(kept), warmups, _modes(bases, runs), interrupted=not warmups)
 
 
 def _find_bases(objective: Objective, starts: np.ndarray) -> list[modes.Base]:
@@ -97,14 +111,27 @@ class _Run:
     def done(self) -> int:
         return 0 if self._chain is None else self._chain.transitions
 
-    def complete(self, executable: Future[Executable], crew: Crew) -> tuple[Draws, Warmup]:
-        self._chain = Chain(
-            executable.result(), self._arrays, self._start, self.base.metric, self._seed, crew.check
-        )
+    @property
+    def kept(self) -> Draws | None:
+        return None if self._chain is None else self._chain.kept
+
+    def complete(self, kernel: Callable[..., Any], crew: Crew) -> tuple[Draws, Warmup]:
+        self._chain = Chain(kernel, self._arrays, self._start, self.base.metric, self._seed, crew.check)
         return warmup.run(self._chain, self._draws, self.base.log_mass is not None, self._expect)
 
     def _expect(self, count: int) -> None:
         self.total = self.done + count
+
+
+def _largest_block(chains: list[Draws]) -> list[Draws]:
+    """Chains must be of one length, so the shortest are left out where that keeps more draws in all."""
+    lengths = sorted((len(chain.positions) for chain in chains), reverse=True)
+    _, length = max((count * length, length) for count, length in enumerate(lengths, 1))
+    return [
+        Draws(positions[:length], gradients, {name: each[:length] for name, each in stats.items()})
+        for positions, gradients, stats in chains
+        if len(positions) >= length
+    ]
 
 
 def _stats(chains: Sequence[Draws]) -> dict[str, np.ndarray]:

@@ -176,15 +176,13 @@ def test_a_refit_compiles_nothing_whatever_the_data_draws_or_chains():
 
 
 def test_callbacks_run_on_the_calling_thread():
-    threads, counts = [], []
+    counts = []
     samples = run(
         STANDARD,
         draws=100,
         progress=lambda *both: counts.append((threading.current_thread(), *both)),
-        meanwhile=lambda: threads.append(threading.current_thread()),
     )
     total = sum(100 + warmup.draws for warmup in samples.warmups)
-    assert threads == [threading.current_thread()]
     assert counts[-1] == (threading.current_thread(), total, total)
 
 
@@ -206,6 +204,26 @@ def test_an_interrupt_stops_the_chains(monkeypatch):
     for thread in set(threading.enumerate()) - others:
         thread.join()
     assert len(calls) <= 2
+
+
+def test_an_interrupt_keeps_the_first_draws_of_the_whole_run():
+    def interrupt(done, _):
+        if done > 2000:
+            raise KeyboardInterrupt
+
+    cut = run(STANDARD, chains=1, draws=2_000_000, progress=interrupt)
+    count = cut.positions.shape[1]
+    assert cut.interrupted and 1000 < count < 2_000_000
+    whole = run(STANDARD, chains=1, draws=count)
+    assert not whole.interrupted
+    np.testing.assert_array_equal(cut.positions, whole.positions)
+    np.testing.assert_array_equal(cut.stats["lp"], whole.stats["lp"])
+
+
+def test_batched_chains_draw_what_threads_do():
+    alone, together = (run(STANDARD, chains=3, draws=300, batched=each) for each in (False, True))
+    np.testing.assert_allclose(together.positions, alone.positions, atol=1e-9)
+    np.testing.assert_array_equal(together.stats["n_steps"], alone.stats["n_steps"])
 
 
 def test_no_finite_start():
