@@ -1,6 +1,10 @@
 """Exit statuses. Users' scripts rely on them."""
 
+import threading
 from enum import IntEnum
+
+saving_work = threading.Event()
+"""A command has seen Ctrl-C and is saving what it has, so only a second one should end the process."""
 
 
 class Status(IntEnum):
@@ -11,3 +15,9 @@ class Status(IntEnum):
     # What a shell reports for SIGINT and SIGPIPE.
     INTERRUPTED = 130
     PIPE_CLOSED = 141
+
+    @classmethod
+    def of(cls, converged: bool, *, failed: bool, interrupted: bool) -> "Status":
+        if interrupted:
+            return cls.INTERRUPTED
+        return cls.FAULT if failed else cls.DONE if converged else cls.NOT_CONVERGED
