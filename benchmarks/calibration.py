@@ -13,7 +13,7 @@ import argparse
 import logging
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,16 @@ weight lapse ~ beta(1, 6)
 threshold enough ~ normal(0, 1)
 decision act: bool ~ tremble(logistic(sharpness * (strength - enough)), lapse)
 """
+PLAYERS = """
+group id
+feature price
+weight typical, thrift ~ normal(0, 1)
+weight spread ~ halfnormal(1)
+weight doubt ~ halfnormal(0.5)
+weight taste per id ~ normal(typical, spread)
+weight care per id ~ lognormal(thrift / 2, doubt)
+decision buy: bool ~ logistic(taste - care * price)
+"""
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Case:
     features: Mapping[str, np.ndarray]
     priors: Mapping[str, Any]
     """SciPy's own distributions, so that a wrong prior in the engine shows."""
+    populations: Callable[[Mapping[str, float]], Mapping[str, Any]] = lambda truth: {}
+    """Those of the `per` weights. The first player's values are ranked."""
 
 
 def boomtown(rows: int) -> Case:
@@ -69,21 +81,57 @@ def lapses(rows: int) -> Case:
     return Case(dl.compile(LAPSES), {"strength": np.linspace(-2, 2, rows)}, priors)
 
 
-CASES = {"boomtown": (boomtown, 1000), "boomtown-30": (boomtown, 30), "lapses-30": (lapses, 30)}
+def players(rows: int) -> Case:
+    """Twenty players. With three rows each, the population makes a funnel."""
+    priors = {
+        "typical": stats.norm(),
+        "thrift": stats.norm(),
+        "spread": stats.halfnorm(),
+        "doubt": stats.halfnorm(0, 0.5),
+    }
+    design = {"id": np.arange(rows) % 20, "price": np.random.default_rng(0).normal(size=rows)}
+
+    def populations(truth: Mapping[str, float]) -> Mapping[str, Any]:
+        return {
+            "taste": stats.norm(truth["typical"], truth["spread"]),
+            "care": stats.lognorm(truth["doubt"], scale=np.exp(truth["thrift"] / 2)),
+        }
+
+    return Case(dl.compile(PLAYERS), design, priors, populations)
+
+
+CASES = {
+    "boomtown": (boomtown, 1000),
+    "boomtown-30": (boomtown, 30),
+    "lapses-30": (lapses, 30),
+    "players": (players, 800),
+    "players-3": (players, 60),
+}
 
 
 def replicate(case: Case, rng: np.random.Generator) -> tuple[dict[str, int], bool]:
     """The rank of each true value, and whether the fit was judged to have converged."""
     truth = {name: prior.rvs(random_state=rng) for name, prior in case.priors.items()}
+    labels = np.unique(case.features.get("id", [])).tolist()
+    for name, population in case.populations(truth).items():
+        truth[name] = population.rvs(len(labels), random_state=rng)
+
+    def by_label(weights: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: dict(zip(labels, each, strict=True)) if np.ndim(each) else each
+            for name, each in weights.items()
+        }
+
     data_seed, fit_seed = map(int, rng.integers(2**31, size=2))
-    data = case.model.simulate(case.features, truth, seed=data_seed)
+    data = case.model.simulate(case.features, by_label(truth), seed=data_seed)
     fit = case.model.fit(data, chains=CHAINS, draws=DRAWS, seed=fit_seed)
-    draws = {name: fit.draws[name][:, ::THINNING].ravel() for name in truth}
+    draws = {name: np.concatenate(fit.draws[name][:, ::THINNING]) for name in truth}
     log_likelihood = case.model.bind(data).log_likelihood
     each_draw = (dict(zip(draws, values, strict=True)) for values in zip(*draws.values(), strict=True))
-    draws["log-likelihood"] = np.array([log_likelihood(weights) for weights in each_draw])
-    truth["log-likelihood"] = log_likelihood(truth)
-    return {name: _rank(truth[name], draws[name], rng) for name in truth}, fit.converged
+    draws["log-likelihood"] = np.array([log_likelihood(by_label(weights)) for weights in each_draw])
+    truth["log-likelihood"] = log_likelihood(by_label(truth))
+    firsts = ((name, np.ravel(truth[name])[0], draws[name].reshape(RANKED_DRAWS, -1)[:, 0]) for name in truth)
+    return {name: _rank(true, drawn, rng) for name, true, drawn in firsts}, fit.converged
 
 
 def _rank(true: float, draws: np.ndarray, rng: np.random.Generator) -> int:

@@ -1,6 +1,6 @@
-"""Least bulk ESS per second over the whole process, for 2 chains of 8,000 kept draws.
+"""Least bulk ESS per second over the whole process, for 2 chains of 8,000 kept draws (electricity: 2,000).
 
-Usage: samplers.py boomtown|strategies [SEEDS]. Our time includes the diagnostics; the peers' does not.
+Usage: samplers.py boomtown|strategies|electricity [SEEDS]. Our time includes the diagnostics; the peers' does not.
 """
 
 import json
@@ -19,7 +19,7 @@ from decisionlang.workflows.boomtown_maps import PLAYERS, features
 PEERS = Path(__file__).parent / "peers"
 
 
-def ours(spec, data, seed, cache):
+def ours(spec, data, seed, cache, draws):
     command = (
         "-m",
         "decisionlang",
@@ -29,13 +29,15 @@ def ours(spec, data, seed, cache):
         "--chains",
         2,
         "--draws",
-        8000,
+        draws,
         "--seed",
         seed,
         "--json",
     )
     run = process(*command, DECISIONLANG_CACHE=cache)
     weights = json.loads(run.output)["weights"]
+    own = {each["name"] for each in dl.load(spec).describe()["weights"] if each.get("per")}
+    weights = {name: each for name, each in weights.items() if name.partition("[")[0] not in own}
     return run, min(each["ess"] for each in weights.values()), weights
 
 
@@ -60,12 +62,12 @@ def peer(script, data, seed, cache, reference):
     return run, min(sizes)
 
 
-def compare(spec, data, peers, seeds):
+def compare(spec, data, peers, seeds, draws=8000):
     results = {}
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as cache:
             for state in ("empty", "warm"):
-                run, size, reference = ours(spec, data, seed, cache)
+                run, size, reference = ours(spec, data, seed, cache, draws)
                 results.setdefault(("decisionlang", state), []).append((run, size))
         for name, script in peers.items():
             # The slow peers are not close enough to be worth several runs.
@@ -109,7 +111,12 @@ def strategies(seeds):
     compare(ROOT / "specs" / "strategies.dec", real_data("df2011.csv"), peers, seeds)
 
 
+def electricity(seeds):
+    peers = {f"NumPyro, {form}": ["electricity_numpyro.py", form] for form in ("non-centred", "centred")}
+    compare(ROOT / "specs" / "electricity.dec", real_data("electricity_long.csv"), peers, seeds, 2000)
+
+
 if __name__ == "__main__":
-    {"boomtown": boomtown, "strategies": strategies}[sys.argv[1]](
+    {"boomtown": boomtown, "strategies": strategies, "electricity": electricity}[sys.argv[1]](
         int(sys.argv[2]) if len(sys.argv) > 2 else 3
     )

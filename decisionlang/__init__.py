@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from decisionlang.model import Model, compile, load
     from decisionlang.results.fit import Fit, GroupedFit
     from decisionlang.results.prediction import Prediction
+    from decisionlang.results.ranking import Comparison
     from decisionlang.results.storage import load_fit
     from decisionlang.syntax.formatting import format_files, format_text
     from decisionlang.workflows.comparison import compare
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from decisionlang.workflows.starting import new
 
 __all__ = [
+    "Comparison",
     "DataError",
     "DecisionError",
     "Fit",
@@ -43,6 +45,7 @@ _HOMES = {
     "Model": "model",
     "compile": "model",
     "load": "model",
+    "Comparison": "results.ranking",
     "Fit": "results.fit",
     "GroupedFit": "results.fit",
     "Prediction": "results.prediction",

@@ -77,6 +77,12 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {next(iter(self.sources))}: {', '.join(each.name for each in self._story.decisions)}>"
 
+    def _repr_html_(self) -> str:
+        from decisionlang.results.drawing import plot_graph
+        from decisionlang.results.pages import render
+
+        return render("model", model=self, graph=plot_graph(self.graph))
+
     @functools.cached_property
     def graph(self) -> nx.DiGraph:
         """The factor graph."""

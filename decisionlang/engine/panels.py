@@ -20,6 +20,7 @@ from decisionlang.graph.evaluator import over_rows
 from decisionlang.ops.types import Array
 
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+_UNROLLED = 64  # XLA vectorises a sum that is written out, but not a reduction over leading axes.
 _SITES_PER_GATHER = 1.5  # What a strip costs by itself.
 
 
@@ -58,7 +59,12 @@ def _value_and_slopes(guarded: bool, coefficients: Array, strips: Strips) -> tup
     odds, top, all_odds = rival_odds(JAX, list(coefficients), strips.sites, guarded)
     shares = odds * (strips.repeats / all_odds)
     value = -jnp.vdot(top + jnp.log(all_odds), strips.repeats)
-    return value, -(strips.sites.columns * shares).sum(axis=(1, 2))
+    columns = strips.sites.columns
+    if shares.shape[0] * shares.shape[1] > _UNROLLED:
+        return value, -(columns * shares).sum(axis=(1, 2))
+    return value, -sum(
+        columns[:, option, site] * shares[option, site][None] for option, site in np.ndindex(shares.shape[:2])
+    )
 
 
 def _either(coefficients: Array, strips: Strips) -> tuple[Array, Array]:

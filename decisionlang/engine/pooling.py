@@ -15,15 +15,15 @@ import numpy as np
 
 from decisionlang.data import population
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.normals import from_standard
+from decisionlang.engine.normals import from_standard, many_from_standard
 from decisionlang.engine.transforms import Piece
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node
 from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
 
-# Past this many values a player, their correlations cost more to write out than they save.
-_MOST_JOINT = 8
+# Past this many values a player, their correlations cost more than they save.
+_MOST_JOINT = 12
 _MOST_COUPLINGS = 2_000_000
 
 
@@ -106,20 +106,19 @@ class Pooling:
         draws, log_jacobian, seen = position.shape[-1], 0.0, []
         parts = dict.fromkeys(self.coordinates.spans, position[:0]) | _split(position, self._plain)
         for block, each in zip(self.blocks, evidence, strict=True):
-            size, shape = block.size, (block.size, block.units, -1)
+            shape = (block.size, block.units, draws)
             means, widths = (table.reshape(shape) for table in self._sketch(xp, block, parts, draws))
-            precision = [[each.curvature[i, j, :, None] for j in range(i + 1)] for i in range(size)]
-            pull, tightness = each.pull[..., None], 1 / (widths * widths)
+            tightness = 1 / (widths * widths)
+            pull = each.pull[..., None] + means * tightness
             if len(self.coupled):
-                pull = pull + (
-                    each.coupling.reshape(len(self.coupled), -1).T @ position[self.coupled]
-                ).reshape(shape)
-            for i in range(size):
-                precision[i][i] = precision[i][i] + tightness[i]
-            standard = list(position[block.span].reshape(shape))
-            values, log_widths = from_standard(xp, precision, list(pull + means * tightness), standard)
-            seen.append((xp.stack(values), widths))
-            parts |= _split(seen[-1][0].reshape(-1, draws), block.pieces)
+                pull += (each.coupling.reshape(len(self.coupled), -1).T @ position[self.coupled]).reshape(
+                    shape
+                )
+            values, log_widths = _values(
+                xp, each.curvature, tightness, pull, position[block.span].reshape(shape)
+            )
+            seen.append((values, widths))
+            parts |= _split(values.reshape(-1, draws), block.pieces)
             log_jacobian = log_jacobian + log_widths.sum(axis=0)
         return parts, log_jacobian, seen
 
@@ -133,6 +132,20 @@ class Pooling:
             xp.concatenate([xp.broadcast_to(each, (len(each), draws)) for each in tables])
             for tables in zip(*sketches, strict=True)
         ]
+
+
+def _values(
+    xp: Library, curvature: Array, tightness: Array, pull: Array, standard: Array
+) -> tuple[Array, Array]:
+    size = len(pull)
+    if xp is not NUMPY and size > 1 and standard.shape[-1] == 1:
+        values, log_widths = many_from_standard(curvature, tightness[..., 0], pull[..., 0], standard[..., 0])
+        return values[..., None], log_widths[..., None]
+    precision = [[curvature[i, j, :, None] for j in range(i + 1)] for i in range(size)]
+    for i in range(size):
+        precision[i][i] = precision[i][i] + tightness[i]
+    rows, log_widths = from_standard(xp, precision, list(pull), list(standard))
+    return xp.stack(rows), log_widths
 
 
 def _split(table: Array, pieces: tuple[Piece, ...] | list[Piece]) -> dict[Piece, Array]:

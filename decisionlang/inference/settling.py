@@ -20,7 +20,8 @@ from decisionlang.inference.metric import Dense, Split, diagonal
 line_search = getattr(optimise, "line_search", None) or optimise._line_search
 
 _TRIAL_TURNS, _MOST_TURNS = 6, 30
-_SPARE_PAIRS, _LAST_PAIRS = 6, 40
+_SPARE_PAIRS, _LAST_PAIRS = 6, 60
+_PACE, _LONGEST_MOVE = 0.7, 1.5
 _SETTLED = 0.5  # A turn that gains less than this in log density is the last.
 
 
@@ -56,7 +57,8 @@ class Settling:
             guesses.append(self._turns(first, _TRIAL_TURNS))
         guesses.sort(key=lambda guess: -guess.bound)
         best = self._turns(guesses[0], _MOST_TURNS)
-        best = self._climbed(self._refitted(best, _LAST_PAIRS))
+        for _ in range(2):
+            best = self._climbed(self._refitted(best, _LAST_PAIRS, _PACE))
         rivals = [
             guess
             for guess in guesses[1:]
@@ -92,7 +94,7 @@ class Settling:
 
     def _turns(self, guess: _Guess, most: int) -> _Guess:
         for _ in range(most):
-            before, guess = guess, self._climbed(self._refitted(guess, _SPARE_PAIRS))
+            before, guess = guess, self._climbed(self._refitted(guess, _SPARE_PAIRS, _PACE))
             if guess.promise < _SETTLED and guess.bound < before.bound + _SETTLED * np.sqrt(self._own):
                 break
         return guess
@@ -115,58 +117,62 @@ class Settling:
         root = root / np.maximum(1.0, (abs(root) / np.maximum(3.0, abs(point.position))[:, None]).max(axis=0))
         return _Guess(point.position, guess.evidence, root, point.value, float(force @ force / 2))
 
-    def _refitted(self, guess: _Guess, spare: int) -> _Guess:
+    def _refitted(self, guess: _Guess, spare: int, pace: float) -> _Guess:
         evidence = list(guess.evidence)
         for at in reversed(range(len(evidence))):
             self._use(evidence)
-            evidence[at] = self._regressed(at, replace(guess, evidence=evidence), spare)
+            evidence[at] = self._regressed(at, replace(guess, evidence=evidence), spare, pace)
         return replace(guess, evidence=evidence)
 
-    def _regressed(self, at: int, guess: _Guess, spare: int) -> Evidence:
+    def _regressed(self, at: int, guess: _Guess, spare: int, pace: float) -> Evidence:
         """With the right quadratics, a unit's gradient is minus its position. This fits what is left."""
         pooling, old = self.pooling, guess.evidence[at]
         block, coupled = pooling.blocks[at], pooling.coupled
         centre = np.concatenate([guess.shared, np.zeros(self._own)])
         mean, precision = pooling.normals(centre, guess.evidence)[at]
         standard, nudges = self._design(block, guess, spare)
-        left = np.array(
-            [
-                [self._left(block, centre, side * z, side * nudge) for side in (1, -1)]
-                for z, nudge in zip(standard, nudges, strict=True)
-            ]
-        )
-        if not np.isfinite(left).all():
+        signs = self._rng.choice([-1.0, 1.0], (block.size, block.units))
+        level = np.zeros_like(signs)
+        own, shared = np.zeros((block.size, *signs.shape)), np.zeros((len(coupled), *signs.shape))
+        for column, nudge in zip(standard, nudges, strict=True):
+            ahead, behind = (
+                self._left(block, centre, side * column[:, None] * signs, side * nudge) for side in (1, -1)
+            )
+            level += (ahead + behind) / (2 * len(standard))
+            own += np.multiply.outer(column / len(standard), (ahead - behind) / 2)
+            shared += np.multiply.outer(nudge / (nudges**2).sum(axis=0), (ahead - behind) / 2)
+        root = np.linalg.cholesky(precision)
+        if not np.isfinite(level).all():
             return old._replace(
                 curvature=old.curvature + 3 * precision.T,
                 pull=old.pull + 3 * np.einsum("uij,uj->iu", precision, mean),
             )
-        causes = np.concatenate(
-            [standard, np.broadcast_to(nudges[..., None], (*nudges.shape, block.units))], axis=1
-        ).transpose(2, 0, 1)
-        across = causes.swapaxes(1, 2)
-        slopes = np.linalg.solve(across @ causes, across @ (left[:, 0] - left[:, 1]).transpose(2, 0, 1) / 2)
-        root, own = np.linalg.cholesky(precision), slopes[:, : block.size]
-        curvature = _never_upward(
-            old.curvature.T - root @ (own + own.swapaxes(1, 2)) / 2 @ root.swapaxes(1, 2), root
+        own = (own * signs[:, None]).T
+        change = -root @ (own + own.swapaxes(1, 2)) / 2 @ root.swapaxes(1, 2)
+        change = _never_upward(old.curvature.T + change, root) - old.curvature.T
+        # Where a choice saturates, the slope stays while the curvature goes, and a whole step would fly off.
+        force = np.einsum("uij,ju->ui", root, level)
+        move = np.linalg.solve(precision + change, force[..., None])[..., 0]
+        length = np.sqrt(np.einsum("ui,uij,uj->u", move, precision, move))
+        share = pace / np.maximum(1.0, length / _LONGEST_MOVE)
+        coupling = np.einsum("uij,cju->ciu", root, shared)
+        shift = (
+            force.T + np.einsum("uij,uj->iu", change, mean) - np.tensordot(guess.shared[coupled], coupling, 1)
         )
-        coupling = np.einsum("uij,ucj->ciu", root, slopes[:, block.size :])
-        shift = np.einsum("uij,ju->iu", root, left.mean(axis=(0, 1))) + np.einsum(
-            "uij,uj->iu", curvature - old.curvature.T, mean
+        return Evidence(
+            old.curvature + share * change.T, old.pull + share * shift, old.coupling + share * coupling
         )
-        pull = old.pull + shift - np.tensordot(guess.shared[coupled], coupling, 1)
-        return Evidence(np.ascontiguousarray(curvature.T), pull, old.coupling + coupling)
 
     def _design(self, block: Block, guess: _Guess, spare: int) -> tuple[np.ndarray, np.ndarray]:
-        """Standard positions as [pairs, size, units], and shared moves as [pairs, coupled]."""
+        """Standard positions as [pairs, size], and shared moves as [pairs, coupled]."""
         coupled = self.pooling.coupled
         pairs = block.size + len(coupled) + spare
-        # Orthogonal columns make the most of few gradients, and random signs keep units from acting as one.
+        # With orthogonal columns, least squares is a sum.
         columns = np.linalg.qr(self._rng.standard_normal((pairs, block.size + len(coupled))))[0] * np.sqrt(
             pairs
         )
-        signs = self._rng.choice([-1.0, 1.0], (block.size, block.units))
         widths = 1 / np.linalg.norm(np.linalg.inv(guess.root), axis=0)[coupled]
-        return columns[:, : block.size, None] * signs, columns[:, block.size :] * widths
+        return columns[:, : block.size], columns[:, block.size :] * widths
 
     def _left(self, block: Block, centre: np.ndarray, standard: np.ndarray, nudge: np.ndarray) -> np.ndarray:
         position = centre.copy()
