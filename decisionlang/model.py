@@ -16,13 +16,15 @@ from decisionlang.analysis import lints
 from decisionlang.analysis.outline import named_graph
 from decisionlang.analysis.plan import Plan
 from decisionlang.analysis.statements import build_story
-from decisionlang.errors import Source, SpecError, UsageError, did_you_mean, listed
+from decisionlang.errors import Source, SpecError, UsageError, listed
 from decisionlang.files import FilePath, read_text
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.syntax.includes import gather
 from decisionlang.tasks.arguments import checking_keywords, whole_number
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import polars as pl
 
     from decisionlang.data.dataset import Dataset
@@ -32,7 +34,6 @@ if TYPE_CHECKING:
     from decisionlang.results.prediction import Prediction
     from decisionlang.tasks.tracking import Tracker
 
-_METHODS = ("nuts", "map", "mle")
 Changes = Mapping[str, Any] | None
 
 
@@ -143,29 +144,20 @@ class Model:
         starts: int | None = None,
         set: Changes = None,
         progress: Callable[[str, int, int], None] | None = None,
+        executor: Executor | str | None = None,
+        checkpoint: FilePath | None = None,
         **reading: Any,
     ) -> Fit | GroupedFit:
-        """Estimates the weights, for each value of the column `by` if it is given. `set` pins weights."""
-        from decisionlang.tasks.runs import Request, fit_all
+        """Estimates the weights, for each value of the column `by` if it is given. `set` pins weights.
 
-        if method not in _METHODS:
-            hint = did_you_mean(str(method), _METHODS) or "it is `nuts`, `map` or `mle`"
-            raise UsageError.of(f"there is no method `{method}`", hint=hint)
-        if method != "nuts" and (chains is not None or draws is not None):
-            raise UsageError.of(f"chains and draws are for `nuts`, not `{method}`")
-        if progress and not callable(progress):
-            raise UsageError.of("`progress` takes a function of a label, the steps done and their total")
-        request = Request(
-            method,
-            whole_number(4 if chains is None else chains, "chains"),
-            whole_number(1000 if draws is None else draws, "draws"),
-            None if starts is None else whole_number(starts, "starts"),
-            whole_number(seed, "seed", 0),
-            set,
-            init,
-            by,
-        )
-        return fit_all(self._graph, self.sources, data, reading, request, progress)
+        Groups run on `executor`, which may be a Dask scheduler's address, and resume from the folder
+        `checkpoint`. After Ctrl-C, the result holds what was done by then and is `incomplete`.
+        """
+        from decisionlang.tasks.fitter import Request
+        from decisionlang.tasks.runs import fit_all
+
+        request = Request.of(method, chains, draws, starts, seed, set, init, by)
+        return fit_all(self._graph, self.sources, data, reading, request, progress, executor, checkpoint)
 
     def score(
         self,

@@ -15,8 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.lanes import rounded_up
+from decisionlang.engine.compiling import accelerated
 from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, Direct, Logit, rival_odds
 from decisionlang.engine.jax_library import JAX
+from decisionlang.engine.room import Room
 from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array
 
@@ -32,15 +34,18 @@ class Blocks(NamedTuple):
     """For a logit: each column's largest size, and last the offset's largest value."""
 
 
-def in_blocks(part: Direct) -> Blocks:
-    count, rows = len(part.repeats), len(part.dataset)
-    size = min(rounded_up(rows), _SMALL_BLOCK if rows < _MANY_ROWS else _LARGE_BLOCK)
+def in_blocks(part: Direct, room: Room | None = None) -> Blocks:
+    count = len(part.repeats)
+    rows, usual = (room.rows, room.usual_rows) if room else (len(part.dataset),) * 2
+    size = min(rounded_up(usual), _SMALL_BLOCK if usual < _MANY_ROWS else _LARGE_BLOCK)
+    if accelerated():  # It would run the blocks one after another.
+        size = rounded_up(rows)
     # A gradient that is as long as the data, or as the list of players, is too dear to add up per block.
     widest = max((each.type.size for each in part.decision.reads if each.role is Role.WEIGHT), default=0)
     if getattr(part.sites, "rows", None) is not None or (widest > size and not isinstance(part, Logit)):
         size = rounded_up(rows)
     used = -(-count // size)
-    capacity = rounded_up(-(-rows // size) if rows <= _EXACT_CAPACITY else used)
+    capacity = rounded_up(-(-rows // size) if room or rows <= _EXACT_CAPACITY else used)
     places = np.arange(capacity * size).reshape(capacity, size)
 
     def cut(values: Array) -> Array:

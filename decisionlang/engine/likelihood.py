@@ -12,6 +12,7 @@ from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.direct import Direct, Logit, direct
+from decisionlang.engine.room import Room
 from decisionlang.engine.staging import Learning
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Role
@@ -29,10 +30,11 @@ class Likelihood:
         dataset: Dataset,
         probes: Sequence[Probe] = (),
         before: Handover | None = None,
+        room: Room | None = None,
     ) -> None:
-        self.graph, self.dataset = graph, dataset
+        self.graph, self.dataset, self.room = graph, dataset, room
         self.plan = Plan(_sparing_blanks(graph, dataset, probes), dataset.unobserved, probes, relays=True)
-        self.learning = Learning(dataset)
+        self.learning = Learning(dataset, room)
         self.with_memories = self.learning.on_numpy()
         self.directs = [
             direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors

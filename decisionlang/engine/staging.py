@@ -8,15 +8,14 @@ from typing import NamedTuple
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.lanes import Lanes, lay_out
 from decisionlang.data.merging import merge
-from decisionlang.data.recurrence import Recurrence, sequence_opens
+from decisionlang.data.recurrence import Recurrence
 from decisionlang.data.weights import Values
+from decisionlang.engine.room import MOST_LANES, Room, learning_opens
 from decisionlang.graph.evaluator import Evaluator, over_rows
 from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.zeros import reads_weights
 from decisionlang.ops.library import Library
 from decisionlang.ops.types import Array
-
-_LANES = 256
 
 
 class Sites(NamedTuple):
@@ -57,14 +56,17 @@ class Staged:
 class Learning:
     """The memories that depend on weights."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, room: Room | None = None) -> None:
+        self._rows = len(dataset)
         learned = {carry.variable: carry.source for carry in dataset.story.carries if carry.variable.learned}
         self._recurrence = Recurrence(learned)
         self._inputs = Staged(self._recurrence.inputs)
         self.arrays: tuple[Sites, Lanes] | None = None
         if learned:
-            opens = sequence_opens(dataset.story, list(learned), dataset.values)
-            self.arrays = Sites(dataset.evaluate(self._inputs.data)), lay_out(opens, _LANES)
+            opens, inputs = learning_opens(dataset), dataset.evaluate(self._inputs.data)
+            if room:
+                inputs = [each if each.shape[-1] == 1 else room.padded(each) for each in inputs]
+            self.arrays = Sites(inputs), room.laid_out(opens) if room else lay_out(opens, MOST_LANES)
 
     def add(self, xp: Library, weights: Values, arrays: tuple[Sites, Lanes] | None) -> Values:
         """The weights, together with each such memory on every row."""
@@ -83,7 +85,13 @@ class Learning:
         run = on_weights(
             lambda xp, weights, arrays: [self.add(xp, weights, arrays)[m] for m in memories], [self.arrays]
         )
-        return lambda weights: weights | dict(zip(memories, run(weights)[0], strict=True))
+        return lambda weights: (
+            weights
+            | {
+                memory: table[..., : self._rows]
+                for memory, table in zip(memories, run(weights)[0], strict=True)
+            }
+        )
 
 
 def one_draw(weights: Values, draw: int) -> Values:

@@ -34,7 +34,9 @@ class LogDensity:
         self.arrays = (
             likelihood.learning.arrays,
             [
-                panels.in_strips(part) if isinstance(part, PanelLogit) else blocks.in_blocks(part)
+                panels.in_strips(part)
+                if isinstance(part, PanelLogit)
+                else blocks.in_blocks(part, likelihood.room)
                 for part in likelihood.directs
             ],
             hidden.arrays if hidden else None,

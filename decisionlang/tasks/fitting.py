@@ -18,6 +18,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit, PanelLogit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.room import Room
 from decisionlang.engine.target import LogDensity
 from decisionlang.errors import DataError, SpecError, UsageError
 from decisionlang.graph.factors import FactorGraph
@@ -47,6 +48,9 @@ class Settings:
     pins: Values
     init: Values | None
     progress: Callable[[int, int], None] | None
+    room: Room | None = None
+    traces: dict[Any, Any] | None = None
+    """Shared by fits that differ only in their data."""
 
 
 def fit(graph: FactorGraph, dataset: Dataset, settings: Settings) -> Fit:
@@ -54,7 +58,9 @@ def fit(graph: FactorGraph, dataset: Dataset, settings: Settings) -> Fit:
         return _Fitting(graph, dataset, settings).run()
     copied = copies.Copies(dataset)
     pins, init = copied.spread(settings.pins), settings.init and copied.spread(settings.init)
-    result = _Fitting(copied.dataset.graph, copied.dataset, replace(settings, pins=pins, init=init)).run()
+    result = _Fitting(
+        copied.dataset.graph, copied.dataset, replace(settings, pins=pins, init=init, room=None)
+    ).run()
     quantities = list(map(copied.without_copies, result.quantities))
     return replace(result, quantities=quantities, rows=int(dataset.counted.sum()))
 
@@ -80,7 +86,7 @@ class _Fitting:
             _refuse_populations(self.coordinates, settings.method)
         if not any((dataset.taken(decision) & dataset.counted).any() for decision in self.story.decisions):
             raise DataError.of(f"no decision is observed in {dataset.table.name}, so there is nothing to fit")
-        self.likelihood = Likelihood(graph, dataset)
+        self.likelihood = Likelihood(graph, dataset, room=settings.room)
         self.log_density = LogDensity(self.likelihood, self.coordinates)
         self.reported = Reported(graph.story, self.coordinates)
         self.rng = np.random.default_rng(settings.seed)
@@ -106,6 +112,13 @@ class _Fitting:
 
     def _weights(self, position: Array) -> Values:
         return self.coordinates.constrain(position[:, None]).weights
+
+    def _shared(self, density: Density) -> Density:
+        """Hidden states and players put some of the data's structure into the program itself."""
+        traces, likelihood = self.settings.traces, self.likelihood
+        if traces is None or likelihood.hidden or any(weight.per for weight in self.story.weights):
+            return density
+        return replace(density, traces=traces.setdefault(tuple(map(type, likelihood.directs)), {}))
 
     def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
         likelihood, settings = self.likelihood, self.settings
@@ -140,10 +153,11 @@ class _Fitting:
         if settings.chains * settings.draws * len(self.reported.names) > limits.DRAWS_TIMES_WEIGHTS:
             raise UsageError.of(f"draws times weights may be at most {limits.DRAWS_TIMES_WEIGHTS:,}")
         space = geometry(self.log_density, settings.seed)
+        density = self._shared(space.density)
 
         def search(starts: Array) -> Samples:
             return sample(
-                space.density,
+                density,
                 np.array([space.start(each) for each in starts]),
                 chains=settings.chains,
                 draws=settings.draws,
@@ -161,6 +175,7 @@ class _Fitting:
                 space.draws(samples.positions), [peak.value for peak in peaks], modes
             ),
             "sample_stats": samples.stats,
+            "incomplete": samples.interrupted,
         }
 
     def _optimise(self) -> dict[str, Any]:
@@ -168,6 +183,7 @@ class _Fitting:
         density = Density(
             getattr(whole, settings.method), whole.arrays, self.coordinates.dimension, whole.fuse_matmul
         )
+        density = self._shared(density)
         search = functools.partial(maximise, density, progress=settings.progress)
         optima = self._from_starts(search, self.coordinates.unconstrain(settings.init))
         best = next(

@@ -52,6 +52,7 @@ def read(
     to_simulate: bool = False,
     to_predict: bool = False,
     checked: bool = True,
+    quiet: bool = False,
 ) -> Dataset:
     columns = tuple(name for name in (*also, row_weights) if name is not None)
     if unnamed := [name for name in columns if not isinstance(name, str) or not name.strip()]:
@@ -68,7 +69,7 @@ def read(
         checked=checked,
     )
     dataset = load(story, data, reading, compile_loop)
-    tell(dataset.messages)
+    tell(() if quiet else dataset.messages)
     return dataset
 
 
