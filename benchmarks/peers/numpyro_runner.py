@@ -9,7 +9,7 @@ os.environ["XLA_FLAGS"] = (
 )
 
 
-def run(model, *arrays):
+def run(model, *arrays, dense=True, draws=DRAWS):
     """Saves the draws to the path in the last argument of the command line."""
     import jax
     import numpy as np
@@ -17,7 +17,7 @@ def run(model, *arrays):
     from numpyro.infer import MCMC, NUTS, init_to_median
 
     numpyro.enable_x64()
-    kernel = NUTS(model, dense_mass=True, init_strategy=init_to_median)
-    mcmc = MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, num_chains=CHAINS, progress_bar=False)
+    kernel = NUTS(model, dense_mass=dense, init_strategy=init_to_median)
+    mcmc = MCMC(kernel, num_warmup=WARMUP, num_samples=draws, num_chains=CHAINS, progress_bar=False)
     mcmc.run(jax.random.key(int(sys.argv[-2])), *arrays)
     np.savez(sys.argv[-1], **mcmc.get_samples(group_by_chain=True))
