@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import os
 import tempfile
@@ -10,26 +11,79 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
+from decisionlang import limits
 from decisionlang.errors import DecisionError, UsageError, did_you_mean
 
 FilePath = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_GZIP_MARK = b"\x1f\x8b"
+GZIP_MARK = b"\x1f\x8b"
+UNPACKED_BYTES = limits.TABLE_BYTES // 4
+"""What is unpacked or piped in has to be held in memory."""
+_TEXT_BYTES = limits.TABLE_BYTES // 32
+_ORDINARY_PACKING = 30
+_BYTES_PER_READ = 1 << 24
 
 
-def read_bytes(path: FilePath, error: type[DecisionError]) -> bytes:
-    """A file's content, unpacked if it is gzipped."""
+class _TooLarge(OSError):
+    def __init__(self, most: int) -> None:
+        super().__init__(f"it is past the limit of {most:,} bytes")
+
+
+@contextmanager
+def opened(path: FilePath, error: type[DecisionError], most: int) -> Iterator[io.BufferedReader]:
     try:
-        raw = Path(path).expanduser().read_bytes()
-        return gzip.decompress(raw) if raw.startswith(_GZIP_MARK) else raw
+        with Path(path).expanduser().open("rb") as file:
+            if size(file) > most:
+                raise _TooLarge(most)
+            yield file
     except FileNotFoundError:
         raise error.of(f"there is no file `{path}`", hint=_similar_file(Path(path))) from None
     except IsADirectoryError:
         raise error.of(f"`{path}` is a folder, not a file") from None
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error) as fault:
         raise error.of(f"cannot read `{path}`: {_reason(fault)}") from None
+
+
+def size(file: IO[bytes]) -> int:
+    """0 for a pipe."""
+    return os.fstat(file.fileno()).st_size
+
+
+def content_of(file: IO[bytes], most: int = UNPACKED_BYTES) -> bytes:
+    """Unpacked if it is gzipped."""
+    raw = file.read() if size(file) else _up_to(file, most + 1)
+    if raw.startswith(GZIP_MARK):
+        with gzip.GzipFile(fileobj=io.BytesIO(raw)) as packed:
+            raw = _up_to(packed, min(most + 1, _ORDINARY_PACKING * len(raw)))
+            # Anything that packs better than tables do is measured before it is kept.
+            if (measured := len(raw) + sum(map(len, _pieces(packed, most + 1 - len(raw))))) > most:
+                raise _TooLarge(most)
+            if measured > len(raw):
+                packed.rewind()
+                raw = packed.read(measured)
+    elif len(raw) > most and not size(file):
+        raise _TooLarge(most)
+    return raw
+
+
+def _pieces(stream: Any, count: int) -> Iterator[bytes]:
+    while piece := stream.read(min(count, _BYTES_PER_READ)):
+        count -= len(piece)
+        yield piece
+
+
+def _up_to(stream: Any, count: int) -> bytes:
+    content = io.BytesIO()
+    content.writelines(_pieces(stream, count))
+    return content.getvalue()
+
+
+def read_bytes(path: FilePath, error: type[DecisionError], most: int = limits.TABLE_BYTES) -> bytes:
+    with opened(path, error, most) as file:
+        return content_of(file, min(most, UNPACKED_BYTES))
 
 
 def as_utf8(raw: bytes, path: FilePath, error: type[DecisionError]) -> bytes:
@@ -50,7 +104,7 @@ def _transcoded(raw: bytes) -> bytes | None:
 
 
 def read_text(path: FilePath, error: type[DecisionError]) -> str:
-    return as_utf8(read_bytes(path, error), path, error).decode()
+    return as_utf8(read_bytes(path, error, _TEXT_BYTES), path, error).decode()
 
 
 def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:

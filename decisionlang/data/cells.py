@@ -10,7 +10,15 @@ import numpy as np
 
 from decisionlang.data.numerals import parse_numbers
 from decisionlang.data.table import Table, as_text
-from decisionlang.data.words import distinct, folded, is_blank, label, option_finder, written_forms
+from decisionlang.data.words import (
+    BLANK_WORDS,
+    distinct,
+    folded,
+    is_blank,
+    label,
+    option_finder,
+    written_forms,
+)
 from decisionlang.errors import DataError, Diagnostic, Span, did_you_mean, listed
 from decisionlang.ops.types import BOOL_OPTIONS, OptionSet
 
@@ -55,7 +63,7 @@ def options(
             values[at] = np.nan
     if not lenient and (wrong := values == UNREADABLE).any():
         raise DataError(unreadable(table, column, wrong[positions], options, span))
-    return values[positions]
+    return values.take(positions)
 
 
 def many(
@@ -138,8 +146,13 @@ def equals_text(table: Table, column: str, text: str, span: Span | None) -> np.n
 
 
 def blanks(table: Table, column: str) -> np.ndarray:
+    if table.frame[column].dtype.is_integer() and not table.blank:
+        return table.frame[column].is_null().to_numpy()
     if table.frame[column].dtype.is_numeric():
         return np.isnan(parse_numbers(table, column, None)[0])
+    if not table.blank:
+        texts = as_text(table.frame[column]).str.strip_chars()
+        return texts.is_in(list(BLANK_WORDS)).fill_null(True).to_numpy()
     positions, texts = distinct(table.frame[column])
     return np.array([is_blank(text, table.blank) for text in texts], bool)[positions]
 

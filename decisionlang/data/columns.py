@@ -7,13 +7,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from decisionlang.data.table import Table
-from decisionlang.data.words import folded, written_forms
+from decisionlang.data.words import as_name, folded, written_forms
 from decisionlang.errors import DataError, Diagnostic, Span, listed
 from decisionlang.ops.types import OptionSet
 
 _MOST_SUGGESTIONS = 12
+
+Cells = Literal["text", "codes", "numbers"]
+"""What may be lost in reading: nothing; how a whole number was written; or how any number or blank was."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Wanted:
     """The hint if the column is missing and no other looks like it."""
     shared: bool = False
     """Whether it may well be a column that is read for something else too."""
+    cells: Cells = "text"
 
 
 def spellings(name: str, pattern: str | None, entry: Sequence[tuple[OptionSet, int]]) -> tuple[str, ...]:
@@ -83,13 +88,16 @@ def find_columns(table: Table, wanted: Sequence[Wanted]) -> list[str | None]:
 
 
 def _candidates(columns: Sequence[str], wanted: Sequence[Wanted]) -> list[list[str]]:
-    alike = defaultdict(list)
+    alike, named = defaultdict(list), defaultdict(list)
     for column in columns:
         alike[folded(column)].append(column)
+        named[as_name(column)].append(column)
     spelled_exactly = {spelling for want in wanted for spelling in want.spellings}
     candidates = []
     for want in wanted:
-        names = list(dict.fromkeys(name for text in want.spellings for name in alike.get(folded(text), ())))
+        spellings = list(map(folded, want.spellings))
+        index = alike if any(text in alike for text in spellings) else named
+        names = list(dict.fromkeys(name for text in spellings for name in index.get(text, ())))
         # Where the spec itself tells `x` from `X`, so may the table.
         own = [name for name in names if name in want.spellings or name not in spelled_exactly]
         candidates.append(own if any(name in want.spellings for name in names) else names)

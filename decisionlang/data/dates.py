@@ -23,6 +23,8 @@ _MONTHS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) 
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]*\s+")
 _CONVENTIONS = ("dmy", "mdy", "ymd")
 _DAY = 86_400_000_000
+_DAYS_TO_1970 = date(1970, 1, 1).toordinal()
+_ISO = re.compile(r"\d{4}-\d\d-\d\d((?P<joint>[T ])\d\d:\d\d:\d\d(\.\d{1,6})?(?P<zone>Z|[-+][\d:]+)?)?")
 _HINT = "write numbers, or dates such as 2026-04-03 and 2026-04-03 14:30:00"
 
 
@@ -42,8 +44,21 @@ def parse_dates(table: Table, column: str, span: Span | None) -> tuple[np.ndarra
     return ordinals * _DAY + np.rint(seconds * 1e6).astype(np.int64), days != [""]
 
 
+def iso_times(texts: pl.Series) -> np.ndarray | None:
+    """The quick way, where every cell is written like the first and that is ISO 8601."""
+    if not len(texts) or not (first := _ISO.fullmatch(texts[0] or "")):
+        return None
+    clock = f"{first['joint']}%H:%M:%S%.f{'%#z' if first['zone'] else ''}" if first["joint"] else ""
+    parsed = pl.first().str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False, cache=not clock)
+    stamps = texts.to_frame().lazy().select(parsed.to_physical()).collect(engine="streaming").to_series()
+    # Polars would take `26-04-03` for a day in the year 26.
+    if stamps.has_nulls() or (texts.str.slice(4, 1) != "-").any():
+        return None
+    return stamps.to_numpy() + _DAYS_TO_1970 * _DAY
+
+
 def as_datetimes(table: Table, column: str) -> pl.Series:
-    since_1970 = parse_dates(table, column, None)[0] - date(1970, 1, 1).toordinal() * _DAY
+    since_1970 = parse_dates(table, column, None)[0] - _DAYS_TO_1970 * _DAY
     return pl.Series(column, since_1970).cast(pl.Datetime("us"))
 
 

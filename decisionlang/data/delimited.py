@@ -12,11 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from decisionlang import limits
 from decisionlang.data import spreadsheet_text
+from decisionlang.data.columns import Cells
+from decisionlang.data.content import Content
 from decisionlang.data.header import HEADER_SEARCH_LINES, Selection
 from decisionlang.data.numerals import decimal_mark_of
-from decisionlang.data.regular import is_empty, read_regular
-from decisionlang.data.table import Table
+from decisionlang.data.regular import Body, is_empty, read_regular
+from decisionlang.data.shape import line_count
+from decisionlang.data.table import DecimalMark, Table, check_size
 from decisionlang.errors import DataError, DecisionError, counted
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -31,20 +35,54 @@ class _Header:
     last_line: int
 
 
-def read_delimited(text: bytes, name: str, selection: Selection) -> Table:
-    """Reads UTF-8 text whose lines end in `\\n`."""
-    top = list(itertools.islice(io.BytesIO(text), 2 * HEADER_SEARCH_LINES))
-    header = _find_header([line.decode() for line in top], selection)
+def read_delimited(content: Content, name: str, selection: Selection) -> Table:
+    raw = list(content.lines(2 * HEADER_SEARCH_LINES))
+    top = [_decoded(line) for line in raw]
+    header = _find_header(top, selection)
     if header is None:
         raise DataError.of(f"{name} is empty")
     kept = selection.kept(header.names, f"{name} line {header.first_line}")
-    start = sum(map(len, top[: header.last_line]))
-    regular = read_regular(text, header.last_line, header.separator, len(header.names), kept)
-    frame, lines = regular or _read_irregular(text[start:].decode(), name, header, kept)
-    if b"'" in text:
+    if len(content.view) > limits.TABLE_CELLS // len(kept):
+        check_size(name, line_count(content), len(kept))
+    mark = decimal_mark_of(content.view, header.separator)
+    rest = "".join(top[header.last_line :])
+    found = _read_regular(content, rest, name, header, mark, {at: selection.cells(kept[at]) for at in kept})
+    if found:
+        frame, lines = pl.DataFrame({kept[at]: cells for at, cells in found[0].items()}), found[1]
+    else:
+        body = _decoded(content.view[sum(map(len, raw[: header.last_line])) :])
+        frame, lines = _read_irregular(body, name, header, kept)
+    if content.has(b"'"):
         frame = spreadsheet_text.unguarded(frame)
-    mark = decimal_mark_of(text, header.separator)
-    return Table(frame, name, lines + header.last_line, "line", tuple(header.names), mark)
+    lines += header.last_line
+    return Table(frame, name, lines, "line", tuple(header.names), mark)
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode("utf-8-sig").replace("\r\n", "\n")
+
+
+def _read_regular(
+    content: Content, top: str, name: str, header: _Header, mark: DecimalMark, kept: dict[int, Cells]
+) -> tuple[dict[int, pl.Series], np.ndarray] | None:
+    """The first row tells whether rows start with a name, or end with blank cells that have no heading."""
+    try:
+        first_row = next(_filled_rows(top, name, header), ([], 0))[0]
+    except DataError:
+        return None
+    shift = int(bool(first_row) and _has_row_name(first_row, len(header.names), top))
+    spare: dict[int, Cells] = dict.fromkeys(range(len(header.names) + shift, len(first_row)), "codes")
+    if len(first_row) - shift < max(_named_width(header), max(kept) + 1):
+        return None
+    body = Body(content, header.last_line, header.separator, len(first_row), mark)
+    found = read_regular(body, {at + shift: cells for at, cells in kept.items()} | spare)
+    if found is None or any(found[0][at].count() for at in spare):
+        return None
+    return {at: found[0][at + shift] for at in kept}, found[1]
+
+
+def _named_width(header: _Header) -> int:
+    return max(at for at, column in enumerate(header.names) if column) + 1
 
 
 def _find_header(lines: list[str], selection: Selection) -> _Header | None:
@@ -116,7 +154,7 @@ def _filled_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[s
 
 def _checked_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[str], int]]:
     width = len(header.names)
-    named_width = max(at for at, column in enumerate(header.names) if column) + 1
+    named_width = _named_width(header)
     rows = _filled_rows(body, name, header)
     first_row, first_line = next(rows, ([], 0))
     if not first_row:

@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from decisionlang.data.cells import blanks
-from decisionlang.data.dates import parse_dates
+from decisionlang.data.dates import iso_times, parse_dates
 from decisionlang.data.numerals import parse_numbers
 from decisionlang.data.table import Table, as_text
 from decisionlang.data.words import (
     BLANK_WORDS,
     as_int64,
-    as_number,
-    distinct,
+    as_labels,
     distinct_integers,
-    is_blank,
-    label,
+    distinct_texts,
 )
 from decisionlang.errors import DataError, Span
 
 # Long ids as a spreadsheet or a float leaves them.
-_ROUNDED_ID = re.compile(r"[0-9][.,][0-9]+(E\+(1[1-9]|[2-9][0-9])|e\+(1[5-9]|[2-9][0-9]))")
+_ROUNDED_ID = r"^[0-9][.,][0-9]+(E\+(1[1-9]|[2-9][0-9])|e\+(1[5-9]|[2-9][0-9]))$"
 
 
 class Times(NamedTuple):
@@ -37,6 +34,14 @@ class Times(NamedTuple):
 
 def keys(table: Table, column: str, span: Span | None, role: str = "a group") -> tuple[np.ndarray, list[str]]:
     """A code for each row, and the labels that the codes stand for, in natural order."""
+    codes, labels = key_codes(table, column, span, role)
+    return codes, labels.cast(pl.String).to_list()
+
+
+def key_codes(
+    table: Table, column: str, span: Span | None, role: str = "a group", in_order: bool = True
+) -> tuple[np.ndarray, pl.Series]:
+    """Like `keys`, but without the cost of a Python string for each label."""
     cells = table.frame[column]
     if cells.dtype.is_numeric():
         refuse_blanks(table, column, span, role)
@@ -45,24 +50,27 @@ def keys(table: Table, column: str, span: Span | None, role: str = "a group") ->
             _refuse_rounded(table, column, (cells.abs() >= exact_up_to).to_numpy(), span)
         if (whole := as_int64(cells)) is not None and (cells.dtype.is_integer() or (cells == whole).all()):
             codes, values = distinct_integers(whole)
-            return codes, list(map(str, values.tolist()))
-    positions, texts = distinct(cells)
-    if any(is_blank(text, table.blank) for text in texts):
+            return codes, pl.Series(values)
+    positions, texts = distinct_texts(cells)
+    names = as_labels(texts)
+    if table.blank or names.is_in(list(BLANK_WORDS)).any():
         refuse_blanks(table, column, span, role)
-    names = list(map(label, texts))
-    if any(rounded := [bool(_ROUNDED_ID.fullmatch(name)) for name in names]):
-        _refuse_rounded(table, column, np.array(rounded)[positions], span)
-    labels = sorted(set(names), key=_natural_order)
-    code_of = {name: code for code, name in enumerate(labels)}
-    return np.array([code_of[name] for name in names], np.int64)[positions], labels
+    if (rounded := names.str.contains(_ROUNDED_ID)).any():
+        _refuse_rounded(table, column, rounded.to_numpy()[positions], span)
+    if not in_order and (names == texts).all():
+        return positions.astype(np.int64), names
+    labels = _in_natural_order(names.unique())
+    return names.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).to_numpy().take(positions), labels
 
 
-def _natural_order(name: str) -> tuple[Any, ...]:
+def _in_natural_order(names: pl.Series) -> pl.Series:
     """Numbers by value, then words with `game2` before `game10`."""
-    if (number := as_number(name)) is not None:
-        return 0, number, name
-    parts = re.split("([0-9]{1,40})", name.casefold())
-    return 1, [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+    name, width = pl.first(), min(40, names.str.len_bytes().to_numpy().max(initial=1))
+    number = name.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    padded = name.str.to_lowercase().str.replace_all("[0-9]+", "0" * width + "${0}")
+    padded = padded.str.replace_all(f"0*([0-9]{{{width}}})", "\0${1}")
+    by = pl.when(number.is_finite()).then(number), padded, name
+    return names.to_frame().select(name.sort_by(by, nulls_last=True)).to_series()
 
 
 def _refuse_rounded(table: Table, column: str, rounded: np.ndarray, span: Span | None) -> None:
@@ -72,9 +80,6 @@ def _refuse_rounded(table: Table, column: str, rounded: np.ndarray, span: Span |
 
 
 def refuse_blanks(table: Table, column: str, span: Span | None, role: str) -> None:
-    cells = table.frame[column]
-    if cells.dtype.is_integer() and not cells.has_nulls() and not table.blank:
-        return
     if (blank := blanks(table, column)).any():
         problem = f"leaves its row without {role}"
         raise DataError(
@@ -94,7 +99,9 @@ def read_times(table: Table, column: str, span: Span | None) -> Times:
             cells.to_physical().cast(pl.Int64).to_numpy(), False, cells.dtype in (pl.Date, pl.Datetime)
         )
     if not cells.dtype.is_numeric():
-        cells = as_text(cells).str.strip_chars()
+        if (stamps := iso_times(cells := as_text(cells))) is not None and not table.blank:
+            return Times(stamps, False, True)
+        cells = cells.str.strip_chars()
     if cells.dtype != pl.String or table.blank or cells.has_nulls() or cells.is_in(list(BLANK_WORDS)).any():
         refuse_blanks(table, column, span, "a place in time")
     if (cells.dtype.is_integer() or cells.dtype == pl.String) and (whole := as_int64(cells)) is not None:

@@ -147,13 +147,17 @@ def _wanted(story: Story, reading: Reading, keeps: list[Keep], hidden: set[str])
     for column in raw:
         name = column.variable.name
         advice = f'a bare name here is a column; for text, write `"{name}"`'
-        wanted[column.variable] = [Wanted(name, (name,), column.variable.span, advice=advice, shared=True)]
+        wanted[column.variable] = [
+            Wanted(
+                name, (name,), column.variable.span, advice=advice, shared=True, cells=schema.cells_of(column)
+            )
+        ]
     for decision in story.decisions:
         wanted[decision.cell] = [
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
         ]
-    keys = [(story.group, story.group_span), (story.order, story.order_span)]
-    wanted["keys"] = [Wanted(name, (name,), span) for names, span in keys for name in names or ()]
+    wanted["keys"] = [Wanted(name, (name,), story.group_span) for name in story.group or ()]
+    wanted["keys"] += [Wanted(name, (name,), story.order_span, cells="codes") for name in story.order or ()]
     long = story.long
     wanted["long"] = [Wanted(name, (name,), long.span) for name in (long.column, long.key)] if long else []
     wanted["also"] = [Wanted(name, (name,), shared=True) for name in reading.also]

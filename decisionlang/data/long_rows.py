@@ -10,7 +10,7 @@ import numpy as np
 from decisionlang import limits
 from decisionlang.data import cells, selection
 from decisionlang.data.columns import Wanted
-from decisionlang.data.keys import keys, refuse_blanks
+from decisionlang.data.keys import key_codes, keys, refuse_blanks
 from decisionlang.data.listing import Listing
 from decisionlang.data.merging import merge
 from decisionlang.data.table import Table, as_text
@@ -152,7 +152,9 @@ def _rows(lines: Table, columns: list[str], span: Span) -> tuple[Array, Array]:
     keyed, leaders = np.flatnonzero(selection.has_keys(runs, columns)), np.arange(len(runs))
     if len(keyed):
         runs = runs.take(keyed)
-        examples, kinds = merge([keys(runs, column, span)[0] for column in columns], len(runs))
+        examples, kinds = merge(
+            [key_codes(runs, column, span, in_order=False)[0] for column in columns], len(runs)
+        )
         leaders[keyed] = keyed[examples][kinds]
     leads = leaders == np.arange(len(leaders))
     return np.repeat((np.cumsum(leads) - 1)[leaders], np.diff(starts, append=len(lines))), starts[leads]

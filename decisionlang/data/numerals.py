@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from mmap import mmap
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ _EITHER_WAY = rf"^{_LEADING_GROUP}[.,][0-9]{{3}}$"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-def decimal_mark_of(text: bytes, separator: str) -> DecimalMark:
+def decimal_mark_of(text: bytes | mmap, separator: str) -> DecimalMark:
     """The mark that a file's first cells prove it to use. Semicolons alone leave it open."""
     if separator == ",":
         return "."
@@ -30,7 +31,7 @@ def decimal_mark_of(text: bytes, separator: str) -> DecimalMark:
 
 
 def _proves(sample: str, mark: str, separator: str) -> bool:
-    edge = rf'[{re.escape(separator)}\n" ]'
+    edge = rf'[{re.escape(separator)}\r\n" ]'
     number = rf"(?!{_LEADING_GROUP}[.,][0-9]{{3}}{edge})-?[0-9]+[{mark}][0-9]+"
     return mark in sample and bool(re.search(f"{edge}{number}{edge}", sample))
 
@@ -42,8 +43,20 @@ def parse_numbers(table: Table, column: str, span: Span | None) -> tuple[np.ndar
         values = cells.cast(pl.Float64).to_numpy(writable=True)
     else:
         texts = as_text(cells)
-        parsed = texts.cast(pl.Float64, strict=False)
-        if table.decimal_mark != "." or _has_more_than_blanks(texts, parsed):
+        if (
+            table.conventions.get(column, table.decimal_mark) == ","
+            and not texts.str.contains(".", literal=True).any()
+        ):
+            parsed = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            is_plain = not _has_more_than_blanks(texts, parsed)
+            if is_plain and texts.str.contains(",", literal=True).any():
+                table.conventions[column] = ","
+        else:
+            parsed = texts.cast(pl.Float64, strict=False)
+            is_plain = table.conventions.get(column, table.decimal_mark) == "." and not _has_more_than_blanks(
+                texts, parsed
+            )
+        if not is_plain:
             texts = _without_blanks(texts, table.blank)
             parsed = _parse_spelled(texts, table, column, span)
             unreadable = (parsed.is_null() & texts.is_not_null()).arg_true().to_numpy()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 def read_object(source: Any, selection: Selection, name: str = IN_MEMORY) -> Table:
     columns = _columns(source)
-    header = tuple(str(label) for label, _ in columns)
+    header = tuple(_text(str(label)) or "" for label, _ in columns)
     kept = {
         column: _series(column, columns[position][1])
         for position, column in selection.kept(header, name).items()
@@ -106,7 +107,8 @@ def _from_array(column: str, values: np.ndarray) -> pl.Series:
 def _from_objects(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) == 1 and kinds <= {str, bool, float}:
-        return pl.Series(values)
+        with suppress(UnicodeEncodeError):
+            return pl.Series(values)
     if kinds == {int} and all(value is None or abs(value) < 2**63 for value in values):
         return pl.Series(values, dtype=pl.Int64)
     # Text is the one type that loses nothing of a mixture.
@@ -118,4 +120,5 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, _COLLECTIONS) and getattr(value, "shape", None) != ():
         return ", ".join(filter(None, map(_text, value)))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    raw = value if isinstance(value, bytes) else str(value).encode(errors="backslashreplace")
+    return raw.decode(errors="backslashreplace")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
-
 import polars as pl
 
+from decisionlang.data.content import Content
 from decisionlang.data.header import Selection
 from decisionlang.data.table import Table, check_size
 from decisionlang.errors import DataError
@@ -13,9 +12,9 @@ from decisionlang.errors import DataError
 MARK = b"PAR1"
 
 
-def read_parquet(content: bytes, name: str, selection: Selection | None = None) -> Table:
+def read_parquet(content: Content, name: str, selection: Selection | None = None) -> Table:
     try:
-        rows = pl.scan_parquet(io.BytesIO(content))
+        rows = pl.scan_parquet(content.source, glob=False, hive_partitioning=False)
         header = tuple(rows.collect_schema())
         kept = list(selection.kept(header, name) if selection else range(len(header)))
         check_size(name, rows.select(pl.len()).collect().item(), len(kept))

@@ -1,21 +1,27 @@
-"""The fast way through delimited text, where every row is as wide as the header.
-
-Polars pads a short line and may cut a long one without a word, so the shape is checked first.
-"""
+"""The fast way through delimited text, where quotes are sound and every row is as wide as the first."""
 
 from __future__ import annotations
 
-import io
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-_BYTES_PER_BLOCK = 1 << 18
-_SAMPLE_LINES = 200
-_NEWLINE, _QUOTE, _PLUS, _ZERO = b'\n"+0'
+from decisionlang.data import shape
+from decisionlang.data.columns import Cells
+from decisionlang.data.content import Content
+from decisionlang.data.table import DecimalMark
+from decisionlang.data.threads import each
+from decisionlang.data.words import BLANK_WORDS
+
+_SAMPLE_LINES = 1000
+_OTHERS_FILLED = "others filled"
+# Polars refuses a line that is too long only if it reads every column.
+_EVERY_COLUMN = pl.QueryOptFlags(projection_pushdown=False)
 
 
 def is_empty(cells: Iterable[str]) -> bool:
@@ -31,94 +37,124 @@ def empty_rows(frame: pl.DataFrame) -> pl.Series:
     return empty
 
 
-def read_regular(
-    text: bytes, skipped: int, separator: str, width: int, kept: dict[int, str]
-) -> tuple[pl.DataFrame, np.ndarray] | None:
-    """The rows below `skipped` lines, with their own lines counted from 1; None where they are irregular."""
-    start = sum(map(len, itertools.islice(io.BytesIO(text), skipped)))
-    has_quotes = text.find(b'"', start) >= 0
-    # Polars takes a quote that follows padding for part of the cell.
-    if has_quotes and any(text.find(f'{edge} "'.encode(), start - 1) >= 0 for edge in f"{separator}\n "):
-        return None
-    narrow = _narrow_lines(_outline(text, skipped, separator), separator, width)
-    if narrow is None:
-        return None
-    lines = np.arange(1, len(narrow) + 1, dtype=np.int32)
-    try:
-        # A quote in mid-cell can fool the check of the shape, but not Polars when it reads every column.
-        frame = _parse(text, skipped, separator, width, range(width) if has_quotes else {0, *kept})
-        empty = empty_rows(frame)
-        if width == 1 and frame.dtypes == [pl.String]:
-            empty &= frame.to_series().ne_missing("")  # pandas writes a lone blank cell as `""`
-        if frame.width < width and (empty.to_numpy() & ~narrow).any():
-            empty = empty_rows(_parse(text, skipped, separator, width, range(width)))
-    except pl.exceptions.PolarsError:
-        return None
-    if frame.height != len(lines) or (narrow & ~empty.to_numpy()).any():
-        return None
-    frame = pl.DataFrame({name: frame[str(position)] for position, name in kept.items()})
-    return (frame.filter(~empty), lines[~empty.to_numpy()]) if empty.any() else (frame, lines)
+@dataclass(frozen=True)
+class Body:
+    """The lines below the header."""
 
+    content: Content
+    skipped: int
+    separator: str
+    width: int
+    decimal_mark: DecimalMark
 
-def _outline(text: bytes, skipped: int, separator: str) -> bytes:
-    """Only the separators, line ends and quotes below the skipped lines."""
-    others = bytes(set(range(256)) - {ord(separator), _NEWLINE, _QUOTE})
-    outline = text.translate(None, others) + (b"" if text.endswith(b"\n") else b"\n")
-    outline = outline.split(b"\n", skipped)[-1]
-    return outline.replace(b'""', b"") if b'"' in outline else outline
-
-
-def _narrow_lines(outline: bytes, separator: str, width: int) -> np.ndarray | None:
-    """Which lines have no separator, as an empty one may; None if any other is not one full row."""
-    rows = len(outline) // width
-    if outline == (separator * (width - 1) + "\n").encode() * rows:
-        return np.zeros(rows, bool)
-    marks = np.frombuffer(outline, np.uint8)
-    quotes, newlines = marks == _QUOTE, marks == _NEWLINE
-    quoted = np.logical_xor.accumulate(quotes)
-    widths = np.diff(np.flatnonzero(newlines[~(quoted | quotes)]), prepend=-1)
-    # A cell that spans lines may be an unclosed quote swallowing rows, which takes a stricter parser.
-    if (quoted & newlines).any() or ((widths != width) & (widths != 1)).any():
-        return None
-    return widths != width
-
-
-def _parse(text: bytes, skipped: int, separator: str, width: int, positions: Iterable[int]) -> pl.DataFrame:
-    """Columns as text, but as integers where that loses nothing: they take half the memory and time."""
-    as_text: dict[str, Any] = {str(position): pl.String for position in range(width)}
-
-    def read(source: bytes, schema: dict[str, Any]) -> pl.DataFrame:
-        return pl.read_csv(
+    def scan(self, source: bytes | Path, types: Mapping[int, Any], **options: Any) -> pl.LazyFrame:
+        schema = {str(at): types.get(at, pl.String) for at in range(self.width)}
+        return pl.scan_csv(
             source,
             has_header=False,
-            skip_lines=skipped,
-            separator=separator,
+            skip_lines=self.skipped,
+            separator=self.separator,
             schema=schema,
-            columns=sorted(positions),
+            glob=False,
+            **options,
         )
 
+
+def read_regular(body: Body, kept: Mapping[int, Cells]) -> tuple[dict[int, pl.Series], np.ndarray] | None:
+    """The kept columns, and each row's line counted from 1 below the header; None if it is irregular."""
+    content, start = body.content, sum(map(len, body.content.lines(body.skipped)))
+    has_quotes = content.has(b'"', start)
+    with ThreadPoolExecutor(1) as meanwhile:
+        is_sound = meanwhile.submit(shape.quotes_are_sound, content, start, body.separator)
+        try:
+            frame, has_blank_words = _parse(body, start, kept)
+            if not is_sound.result():
+                return None
+            empty = _empty(body, frame, has_blank_words)
+        except pl.exceptions.PolarsError:
+            return None
+    lines = np.arange(1, frame.height + 1, dtype=np.int32)
+    # Polars pads a short line without a word, and does not say where a cell spans lines.
+    may_be_short = (frame[str(body.width - 1)].is_null() & ~empty).any()
+    if may_be_short and not has_quotes:
+        may_be_short = content.count(body.separator.encode(), start) != frame.height * (body.width - 1)
+    if may_be_short or (has_quotes and shape.line_count(content, start) != frame.height):
+        lines, widths = shape.records(content, start, body.separator)
+        if len(lines) != frame.height or (widths != body.width)[~empty.to_numpy()].any():
+            return None
+    elif content.view[-1:] == body.separator.encode() and not frame[str(body.width - 1)].tail(1).has_nulls():
+        return None
+    if empty.any():
+        frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
+    columns = each(
+        lambda at: _whole_if_lossless(frame[str(at)]) if kept[at] == "text" else frame[str(at)],
+        kept,
+        frame.height,
+    )
+    return dict(zip(kept, columns, strict=True)), lines
+
+
+def _parse(body: Body, start: int, kept: Mapping[int, Cells]) -> tuple[pl.DataFrame, bool]:
+    """With numbers as such, if the first lines are a guide; and whether a word such as `NA` became null."""
+    names = list(map(str, {*kept, body.width - 1}))
+    others = [pl.col(str(at)).is_not_null() for at in range(body.width) if str(at) not in names]
+    outputs = *names, pl.any_horizontal(others or False).alias(_OTHERS_FILLED)
+
+    def read(types: Mapping[int, Any], **options: Any) -> pl.DataFrame:
+        rows = body.scan(body.content.source, types, **options).select(outputs)
+        return rows.collect(engine="streaming", optimizations=_EVERY_COLUMN)
+
+    # Polars would take a point for a decimal mark as well.
+    has_commas = body.decimal_mark == "," and not body.content.has(b".", start)
     try:
-        sample = read(b"".join(itertools.islice(io.BytesIO(text), skipped + _SAMPLE_LINES)), as_text)
-        integers = [cells.name for cells in sample if _holds_integers(cells)]
-        if integers and width > 1 and not _has_padded_integer(text, separator):
-            return read(text, as_text | dict.fromkeys(integers, pl.Int64))
+        sample = body.scan(b"".join(body.content.lines(body.skipped + _SAMPLE_LINES)), {}).collect()
+        guesses = {
+            at: _guess(
+                sample[str(at)], cells, "," if has_commas else "." if body.decimal_mark == "." else None
+            )
+            for at, cells in kept.items()
+            if cells != "text" and body.width > 1
+        }
+        if types := {at: type for at, (type, _) in guesses.items() if type}:
+            blanks = {str(at): word for at, (_, word) in guesses.items() if word}
+            return read(types, decimal_comma=has_commas, null_values=blanks or None), bool(blanks)
     except pl.exceptions.PolarsError:
         pass
-    return read(text, as_text)
+    return read({}), False
 
 
-def _holds_integers(cells: pl.Series) -> bool:
-    return cells.cast(pl.Int64, strict=False).null_count() == cells.null_count() < len(cells)
+def _guess(sample: pl.Series, cells: Cells, mark: DecimalMark) -> tuple[Any, str | None]:
+    """A type of number, and the word for a blank."""
+    blanks = sample.filter(sample.is_in(list(BLANK_WORDS - {""})))
+    word = blanks[0] if len(blanks) and cells == "numbers" else None
+    filled = sample.filter(sample != (word or "")).str.strip_chars_start()
+    if len(filled) and not filled.cast(pl.Int64, strict=False).has_nulls():
+        return pl.Int64, word
+    if cells == "numbers" and mark and filled.str.contains(mark, literal=True).any():
+        numbers = filled.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
+        return (None, None) if numbers.has_nulls() else (pl.Float64, word)
+    return None, None
 
 
-def _has_padded_integer(text: bytes, separator: str) -> bool:
-    """Whether a cell may start like `007` or `+7`, which as a key is not `7`."""
-    everything = np.frombuffer(text, np.uint8)
-    for start in range(0, len(text), _BYTES_PER_BLOCK):
-        block = everything[start : start + _BYTES_PER_BLOCK + 2]
-        before, first, second = block[:-2], block[1:-1], block[2:]
-        # Line ends, tabs, spaces and quotes all come before the plus sign in ASCII.
-        opens_cell = (before < _PLUS) | (before == ord(separator))
-        if (opens_cell & ((first == _ZERO) | (first == _PLUS)) & (second - _ZERO < 10)).any():
-            return True
-    return False
+def _empty(body: Body, frame: pl.DataFrame, has_blank_words: bool) -> pl.Series:
+    empty = empty_rows(frame.drop(_OTHERS_FILLED))
+    if body.width == 1:
+        return empty & frame["0"].ne_missing("")  # pandas writes a lone blank cell as `""`
+    if (empty if has_blank_words else empty & frame[_OTHERS_FILLED]).any():
+        is_blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+        return body.scan(body.content.source, {}).select(is_blank).collect(engine="streaming").to_series()
+    return empty
+
+
+def _whole_if_lossless(texts: pl.Series) -> pl.Series:
+    """Integers are quicker to compare, but as keys `007` and `+7` are not `7`."""
+    if texts.head(_SAMPLE_LINES).str.contains("[^-0-9 ]").any():
+        return texts
+    whole = texts.cast(pl.Int64, strict=False)
+    if whole.null_count() > texts.null_count():
+        texts, given = texts.str.strip_chars(), texts
+        if (whole := texts.cast(pl.Int64, strict=False)).null_count() > texts.null_count():
+            return given
+    doubtful = texts.filter(texts < "1").unique()
+    is_lossless = (doubtful.cast(pl.Int64).cast(pl.String) == doubtful).all()
+    return whole if is_lossless and whole.null_count() < len(whole) else texts

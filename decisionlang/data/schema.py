@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from decisionlang.data import cells, grids
-from decisionlang.data.columns import Wanted, spellings
+from decisionlang.data.columns import Cells, Wanted, spellings
 from decisionlang.data.table import Table
 from decisionlang.graph.nodes import MapVariable, Variable
 from decisionlang.graph.story import Factor, Feature
@@ -31,13 +31,22 @@ def feature_columns(feature: Feature, optional: bool = False) -> list[Wanted | N
             spellings(variable.name, feature.pattern, list(zip(axes, entry, strict=True))),
             variable.span,
             optional,
+            cells=cells_of(feature),
         )
         for label, entry in entries
     ]
 
 
 def decision_column(decision: Factor, optional: bool = False) -> Wanted:
-    return Wanted(decision.name, (decision.column or decision.name,), decision.cell.span, optional)
+    column = decision.column or decision.name
+    return Wanted(decision.name, (column,), decision.cell.span, optional, cells="codes")
+
+
+def cells_of(feature: Feature) -> Cells:
+    options = feature.variable.type.options
+    if feature.equals is not None or (options and options.from_data):
+        return "text"
+    return "numbers" if feature.variable.type.kind is Kind.NUMBER else "codes"
 
 
 def read_feature(table: Table, feature: Feature, columns: list[str | None]) -> Array:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from decisionlang.data.keys import Times, keys, read_times, times
+from decisionlang.data.keys import Times, key_codes, keys, read_times, times
+from decisionlang.data.merging import merge
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, DecisionError, Diagnostic, Span, counted
 
@@ -39,7 +40,7 @@ def arrange(
     ties_matter: np.ndarray | None = None,
 ) -> Arrangement:
     """Without `order_columns`, time is the rows' order. `ties_matter` marks the rows that may not tie."""
-    codes = [keys(table, column, group_span)[0] for column in group_columns]
+    codes = [key_codes(table, column, group_span)[0] for column in group_columns]
     clocks = [read_times(table, column, order_span) for column in order_columns or ()]
     rows = _sorted_rows(codes + [clock.values for clock in clocks])
     is_sorted = rows is None
@@ -98,6 +99,9 @@ def _sorted_rows(columns: Sequence[np.ndarray]) -> np.ndarray | None:
         or not _precedes([values[1:] for values in columns], [values[:-1] for values in columns]).any()
     ):
         return None
+    if all(values.dtype.kind == "i" for values in columns):
+        examples, kinds = merge(columns, len(columns[0]))
+        return examples if len(examples) == len(kinds) else np.argsort(kinds, kind="stable")
     frame = _frame(columns)
     return (
         frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().cast(pl.Int64).to_numpy()

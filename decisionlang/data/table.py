@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from decisionlang import limits
+from decisionlang.data import threads
 from decisionlang.errors import DataError, Diagnostic, Span, counted
 
 IN_MEMORY = "the table"
@@ -52,7 +53,11 @@ class Table:
         if len(rows) == len(self) and (rows[1:] > rows[:-1]).all():
             return self
         lines = rows + 1 if self.lines is None else self.lines[rows]
-        return replace(self, frame=self.frame[rows], lines=lines)
+        # Gathering across chunks is several times slower.
+        columns = threads.each(lambda cells: cells.rechunk().gather(rows), self.frame, len(rows))
+        return replace(
+            self, frame=pl.DataFrame(dict(zip(self.frame.columns, columns, strict=True))), lines=lines
+        )
 
     def only(self, columns: Iterable[str]) -> Table:
         return replace(self, frame=pl.DataFrame({column: self.frame[column] for column in columns}))

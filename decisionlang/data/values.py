@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from decisionlang.data import cells, schema
+from decisionlang.data import cells, schema, threads
 from decisionlang.data.flags import read_flags
 from decisionlang.data.labels import read_labels
 from decisionlang.data.listing import Listing, on_a_line, runs_down, slot_names
@@ -34,6 +34,7 @@ class CellReader:
 
     def __post_init__(self) -> None:
         self._labelled: dict[str, Array] = {}
+        self._cautions: dict[str, list[Diagnostic]] = {}
 
     def _holder(self, feature: Feature) -> Table:
         return self.listing.lines if self.listing and runs_down(self.story.long, feature) else self.table
@@ -57,30 +58,34 @@ class CellReader:
 
     def values(self, columns: Columns, hidden: set[str], to_simulate: bool) -> dict[Node, Array]:
         """Raises one error for all the columns at fault."""
-        story, faults = self.story, list[Diagnostic]()
-        values: dict[Node, Array] = {}
-
-        def read(variable: Variable, reader: Callable[..., Array], subject: Feature | Factor) -> None:
-            try:
-                values[variable] = reader(subject, columns[variable])
-            except DataError as error:
-                faults.extend(error.diagnostics)
-
+        story, values = self.story, dict[Node, Array]()
         if story.long and self.listing:
             values[story.long.present] = self.listing.present.astype(float)
         drawn = {response.variable for response in story.responses} if to_simulate else set()
-        for feature in story.features:
-            if feature.variable.name in hidden:
-                values[feature.variable] = np.zeros((*feature.variable.type.shape, 1))
-            elif feature.variable not in drawn:
-                read(feature.variable, self._feature, feature)
-        for decision in () if to_simulate else story.decisions:
-            if decision.name in hidden:
-                values[decision.cell] = np.full((*decision.cell.type.shape, len(self.table)), np.nan)
-            else:
-                read(decision.cell, self._decision, decision)
-        if faults:
+        subjects: dict[Variable, Feature | Factor] = {each.variable: each for each in story.features}
+        subjects |= {each.cell: each for each in story.decisions if not to_simulate}
+
+        def read(variable: Variable) -> Array | DataError:
+            subject = subjects[variable]
+            try:
+                if isinstance(subject, Factor):
+                    return self._decision(subject, columns[variable][0], subject.name in hidden)
+                if variable.name in hidden:
+                    return np.zeros((*variable.type.shape, 1))
+                return self._feature(subject, columns[variable])
+            except DataError as error:
+                return error
+
+        # Decisions are mostly text, which takes longest, so they start first.
+        wanted = [variable for variable in subjects if variable not in drawn]
+        values |= reversed(
+            list(zip(wanted[::-1], threads.each(read, wanted[::-1], len(self.table)), strict=True))
+        )
+        if faults := [
+            each for error in values.values() if isinstance(error, DataError) for each in error.diagnostics
+        ]:
             raise DataError(*dict.fromkeys(faults))
+        self.warnings += [each for variable in wanted for each in self._cautions.get(variable.name, ())]
         return values
 
     def _feature(self, feature: Feature, columns: list[Any]) -> Array:
@@ -107,12 +112,15 @@ class CellReader:
                 yield cells.among(table, column, self.listing.labels, NO_OPTION)
                 continue
             entry = schema.read_entry(table, feature, column)
-            if column and variable.type.kind is Kind.NUMBER:
-                self.warnings += filter(None, [cells.outlying_codes(table, column, entry, variable.span)])
+            is_number = column and variable.type.kind is Kind.NUMBER
+            if is_number and (caution := cells.outlying_codes(table, column, entry, variable.span)):
+                self._cautions.setdefault(variable.name, []).append(caution)
             yield from entry.reshape(-1, len(table))
 
-    def _decision(self, decision: Factor, columns: list[Any]) -> Array:
+    def _decision(self, decision: Factor, column: Any, is_hidden: bool) -> Array:
+        if is_hidden:
+            return np.full((*decision.cell.type.shape, len(self.table)), np.nan)
         lenient = decision.when is not TRUE
         if self.listing and runs_down(self.story.long, decision):
-            return read_flags(self.listing, decision, columns[0], lenient)
-        return schema.read_decision(self.table, decision, columns[0], lenient)
+            return read_flags(self.listing, decision, column, lenient)
+        return schema.read_decision(self.table, decision, column, lenient)

@@ -23,6 +23,8 @@ BLANK_WORDS = frozenset(
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _FLOATED_INTEGER = re.compile(r"-?[0-9]+[.,]0")
+_JOINT = re.compile(r"(?<=\w)(?:\s+(?=\w)|[.-](?=[^\W\d]))")
+_SAMPLE_ROWS = 2000
 _BOOL_CODES = (("0", "no"), ("1", "yes"))
 
 
@@ -34,10 +36,21 @@ def folded(text: str) -> str:
     return trimmed(text).casefold()
 
 
+def as_name(column: str) -> str:
+    """`Player ID` and `player-id` as a spec can write them."""
+    return _JOINT.sub("_", folded(column))
+
+
 def label(text: str) -> str:
     """A key as the user means it: `7.0` is `7` after a trip through floats, but `007` is not."""
     text = trimmed(text)
     return text[:-2] if _FLOATED_INTEGER.fullmatch(text) else text
+
+
+def as_labels(texts: pl.Series) -> pl.Series:
+    """`label` for a whole column."""
+    texts = texts.str.strip_chars().str.normalize("NFC")
+    return texts.str.head(-2).zip_with(texts.str.contains(f"^{_FLOATED_INTEGER.pattern}$"), texts)
 
 
 def as_number(text: str) -> Decimal | None:
@@ -62,9 +75,29 @@ def distinct(cells: pl.Series) -> tuple[np.ndarray, list[str]]:
     if cells.dtype.is_integer() and not cells.has_nulls() and (whole := as_int64(cells)) is not None:
         positions, values = distinct_integers(whole)
         return positions, list(map(str, values.tolist()))
+    positions, texts = distinct_texts(cells)
+    return positions, texts.to_list()
+
+
+def distinct_texts(cells: pl.Series) -> tuple[np.ndarray, pl.Series]:
     texts = as_text(cells).fill_null("")
-    unique = texts.unique()
-    return texts.cast(pl.Enum(unique)).to_physical().to_numpy(), unique.to_list()
+    sample = texts.head(_SAMPLE_ROWS)
+    if len(texts) > _SAMPLE_ROWS and sample.rle().len() < _SAMPLE_ROWS / 3:
+        runs = texts.rle().struct.unnest()
+        positions, unique = _among_themselves(runs["value"])
+        return np.repeat(positions, runs["len"].to_numpy()), unique
+    return _among_themselves(texts)
+
+
+def _among_themselves(texts: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """A long column mostly has all of its options in its first rows."""
+    unique = texts.head(_SAMPLE_ROWS).unique()
+    if (
+        len(unique) > _SAMPLE_ROWS / 10
+        or (positions := texts.cast(pl.Enum(unique), strict=False)).has_nulls()
+    ):
+        positions = texts.cast(pl.Enum(unique := texts.unique()))
+    return positions.to_physical().to_numpy(), unique
 
 
 def as_int64(cells: pl.Series) -> np.ndarray | None:
@@ -74,13 +107,15 @@ def as_int64(cells: pl.Series) -> np.ndarray | None:
 
 def distinct_integers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the sorted distinct values, and those values."""
-    if not len(values) or int(values.max()) - int(values.min()) > 4 * len(values):
-        unique, positions = np.unique(values, return_inverse=True)
-        return positions, unique
-    low = values.min()
-    offsets = values - low
-    present = np.zeros(offsets.max() + 1, bool)
-    present[offsets] = True
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if not len(values) or high - low > 4 * len(values):
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
+        unique, positions = np.unique(values[starts], return_inverse=True)
+        return np.repeat(positions, np.diff(starts, append=len(values))), unique
+    offsets = values - low if low else values
+    present = np.full(high - low + 1, high - low < 2)
+    if high - low >= 2:
+        present[offsets] = True
     return offsets if present.all() else (np.cumsum(present) - 1)[offsets], np.flatnonzero(present) + low
 
 

@@ -161,6 +161,7 @@ def _read_record(reader: netcdf.Reader, node: Any) -> Any:
 
 
 def _read_fit(reader: netcdf.Reader, node: Any, record: dict[str, Any]) -> Fit:
+    from decisionlang.data.content import Content
     from decisionlang.data.parquet import read_parquet
 
     def array(group: str, name: str) -> np.ndarray:
@@ -175,7 +176,9 @@ def _read_fit(reader: netcdf.Reader, node: Any, record: dict[str, Any]) -> Fit:
             _read_quantity(array("posterior", each["variable"]), each) for each in record["quantities"]
         ),
         sample_stats={name: array("sample_stats", at) for name, at in record["sample_stats"].items()},
-        data=read_parquet(array(_OWN_GROUP, "data").tobytes(), "the fit's data").frame if has_data else None,
+        data=read_parquet(Content(array(_OWN_GROUP, "data").tobytes()), "the fit's data").frame
+        if has_data
+        else None,
     )
     if _checksum(fit) != record["checksum"]:
         raise ValueError("the arrays do not match their checksum")
