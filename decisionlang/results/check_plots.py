@@ -62,9 +62,17 @@ def plot_checks(checks: Sequence[Check]) -> Figure:
     figure, grid = panels("Predictive checks", [each.title for each in checks], 3, (3.4, 2.3))
     for axes, check in zip(grid, checks, strict=True):
         if check.bins.dtype.kind == "f":
-            axes.fill_between(check.bins, check.low, check.high, color=_MODEL, alpha=0.3, linewidth=0)
-            axes.plot(check.bins, check.expected, color=_MODEL, linewidth=1)
-            _seen(axes, check.bins, check.observed, check.missed)
+            places = check.bins
+            # One far bin would squeeze the others into a corner.
+            if len(places) > 2 and np.diff(places).max() > 0.6 * np.ptp(places):
+                places = np.arange(len(places))
+                step = -(-len(places) // 5)
+                axes.set_xticks(
+                    places[::-step], [f"{float(f'{each:.3g}'):g}" for each in check.bins[::-step]]
+                )
+            axes.fill_between(places, check.low, check.high, color=_MODEL, alpha=0.3, linewidth=0)
+            axes.plot(places, check.expected, color=_MODEL, linewidth=1)
+            _seen(axes, places, check.observed, check.missed)
             _label(axes, check.about, "share chosen")
         else:
             lines = np.arange(len(check.bins))
@@ -84,22 +92,24 @@ def plot_player_checks(checks: Sequence[Check]) -> Figure:
     for axes, check in zip(grid, checks, strict=True):
         axes.axline((0.5, 0.5), slope=1, color="0.75", linewidth=0.8)
         _seen(axes, check.expected, check.observed, check.missed, crowded=len(check.bins) > 60)
-        width = np.maximum(check.high - check.low, 0.01)
-        named: list[np.ndarray] = []
-        for at in np.argsort(-abs(check.observed - check.expected) / width)[: 3 * _MOST_NAMES_SHOWN]:
-            point = np.array([check.expected[at], check.observed[at]])
-            if len(named) < _MOST_NAMES_SHOWN and all(
-                (abs(point - each) > (0.2, 0.05)).any() for each in named
-            ):
-                named.append(point)
-                side = -1 if point[0] > 0.6 else 1
-                style = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
-                axes.annotate(
-                    shortened(check.bins[at], 18), tuple(point), (5 * side, 0), size=8, **style | LITERAL
-                )
+        _name_outliers(axes, check)
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         _label(axes, "expected share", "observed share")
     return _explained(figure, band=False)
+
+
+def _name_outliers(axes: Axes, check: Check) -> None:
+    gaps = check.observed - check.expected
+    heights: list[float] = []
+    for at in np.argsort(-abs(gaps) / np.maximum(check.high - check.low, 0.01))[: 2 * _MOST_NAMES_SHOWN]:
+        x, y = check.expected[at], check.observed[at]
+        if len(heights) < _MOST_NAMES_SHOWN and all(abs(y - other) > 0.06 for other in heights):
+            heights.append(y)
+            # Away from the diagonal, unless the panel's edge is in the way.
+            left = x > 0.75 or (x > 0.25 and gaps[at] > 0)
+            style = {"textcoords": "offset points", "ha": "right" if left else "left", "va": "center"}
+            name = shortened(check.bins[at], 18)
+            axes.annotate(name, (x, y), (-5 if left else 5, 0), size=8, **style | LITERAL)
 
 
 def plot_beliefs(timelines: Sequence[Timeline]) -> Figure:
@@ -107,7 +117,7 @@ def plot_beliefs(timelines: Sequence[Timeline]) -> Figure:
     from matplotlib.cm import ScalarMappable
 
     height = 0.7 + 0.16 * max(len(each.chosen) + sum(map(len, each.beliefs.values())) for each in timelines)
-    figure, grid = panels("Beliefs, row by row", [each.title for each in timelines], 1, (10.2, height))
+    figure, grid = panels("Beliefs", [each.title for each in timelines], 1, (10.2, height))
     blues = colormaps["Blues"]
     for axes, timeline in zip(grid, timelines, strict=True):
         beliefs = {name: line for lines in timeline.beliefs.values() for name, line in lines.items()}

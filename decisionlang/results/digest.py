@@ -18,7 +18,7 @@ from decisionlang.results.quantity import Quantity
 
 _MOST_LINES, _MOST_MESSAGES = 600, 40
 _METHODS = {"nuts": "posterior by NUTS", "map": "posterior mode", "mle": "maximum likelihood"}
-_COLUMNS = {
+COLUMNS = {
     "estimate": "estimate",
     "sd": "sd",
     "robust_sd": "robust sd",
@@ -27,7 +27,7 @@ _COLUMNS = {
     "ess": "ESS",
     "rhat": "R-hat",
 }
-_FORMATS = {"ess": ",.0f", "rhat": ".3f"}
+FORMATS = {"ess": ",.0f", "rhat": ".3f"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Digest:
         self.verdict, self.converged = result.verdict, result.converged
         self.by = result.by if isinstance(result, GroupedFit) else None
         self._fits = dict(result) if isinstance(result, GroupedFit) else {"": result}
-        self._failures = result.failures if isinstance(result, GroupedFit) else {}
+        self._failures: dict[str, str] = {}
+        if isinstance(result, GroupedFit):
+            self._failures = result.failures | dict.fromkeys(result.pending, "the run was interrupted")
         self.first = next(iter(self._fits.values()), Fit(method="nuts", quantities=(), rows=0))
         self.title = Path(next(iter(self.first.sources), "fit")).name
 
@@ -112,11 +114,11 @@ class Digest:
                 yield from ((label, record) for record in replace(fit, quantities=shown).records())
 
         lines = list(itertools.islice(records(), most))
-        keys = [key for key in _COLUMNS if lines and key in lines[0][1]]
+        keys = [key for key in COLUMNS if lines and key in lines[0][1]]
         about = [] if self.by is None else [self.by]
         found = {record["caveat"] for _, record in lines}
         return Table(
-            [*about, "name", "kind", *map(_COLUMNS.__getitem__, keys)],
+            [*about, "name", "kind", *map(COLUMNS.__getitem__, keys)],
             [[label] * len(about) + _cells(record, keys) for label, record in lines],
             len(about) + 2,
             [
@@ -126,6 +128,13 @@ class Digest:
             sum(each.fixed.size for fit in self._fits.values() for each in wanted(fit)) - len(lines),
             [caveat for key, caveat in CAVEATS.items() if key in found],
         )
+
+
+def as_html(result: Fit | GroupedFit) -> str:
+    """What a notebook shows."""
+    from decisionlang.results.pages import render
+
+    return render("fit", fit=Digest(result))
 
 
 def _first_labels(quantity: Quantity, count: int) -> Quantity:
@@ -139,7 +148,7 @@ def _first_labels(quantity: Quantity, count: int) -> Quantity:
 
 def _cells(record: dict[str, Any], keys: list[str]) -> list[str]:
     name = record["name"] + (f" {CAVEATS[record['caveat']].sign}" if record["caveat"] else "")
-    numbers = [_number(record[key], _FORMATS.get(key)) for key in keys]
+    numbers = [_number(record[key], FORMATS.get(key)) for key in keys]
     return [
         name,
         record["kind"],

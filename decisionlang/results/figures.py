@@ -62,10 +62,12 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """`size` is one panel's, in inches."""
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     across = max(1, min(across, len(titles)))
     down = math.ceil(len(titles) / across)
-    figure = Figure(figsize=(max(5, size[0] * across), size[1] * down + 0.9), layout="constrained")
+    layout = ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.09)
+    figure = Figure(figsize=(max(5, size[0] * across), (size[1] + 0.1) * down + 0.9), layout=layout)
     figure.suptitle(printable(heading), **LITERAL)
     grid = [figure.add_subplot(down, across, place + 1) for place in range(len(titles))]
     for axes, title in zip(grid, titles, strict=True):
@@ -80,7 +82,8 @@ def panels(
 def name_lines(axes: Axes, names: Sequence[str]) -> None:
     """Labels the heights 0, 1, 2… from the top down."""
     axes.set_yticks(range(len(names)), [shortened(name) for name in names], **LITERAL)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    margin = max(0.5, (5 - len(names)) / 2)
+    axes.set_ylim(len(names) - 1 + margin, -margin)
     axes.tick_params(axis="y", length=0)
 
 

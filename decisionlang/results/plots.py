@@ -30,7 +30,7 @@ _MOST_PANELS = 24
 _PANELS_ACROSS = 3
 # More fits than this cannot be told apart by colour.
 _MOST_OVERLAID = 6
-_MOST_TRACE_POINTS = 2000
+_MOST_TRACE_POINTS = 1000
 _LAGS = 40
 _SHOWN_QUANTILES = (0.002, 0.998)
 _SHARED_TRUTH = "0.3"
@@ -41,13 +41,15 @@ def plot_all(fits: Fits, truths: Truths | None = None, names: Names = None) -> d
     """Every figure that suits the fits. `names` picks quantities (`asc`) or entries (`asc[train]`)."""
     if len(fits) > _MOST_OVERLAID:
         figures = {"estimates": plot_groups(fits, names)}
-        doubtful = sorted(fits, key=lambda label: fits[label].converged)[:_PANELS_ACROSS]
-        fits = {label: fits[label] for label in doubtful}
     elif all(fit.sampled for fit in fits.values()):
         figures = {"posteriors": plot_posteriors(fits, truths, names)}
     else:
         figures = {"estimates": plot_estimates(fits, truths, names)}
     if all(fit.sampled for fit in fits.values()):
+        shown = sorted(fits, key=lambda label: fits[label].converged)[
+            : _MOST_OVERLAID if names else _PANELS_ACROSS
+        ]
+        fits = {label: fit for label, fit in fits.items() if label in shown}
         figures |= {"traces": plot_traces(fits, names), "autocorrelation": plot_autocorrelation(fits, names)}
     return figures
 
@@ -74,9 +76,9 @@ def plot_traces(fits: Fits, names: Names = None) -> Figure:
     """Each chain's draws in order. A healthy trace is a level band that all chains share."""
     figure, grid = _chain_panels(fits, names, "Traces", "draw")
     for axes, draws in grid:
-        kept = np.arange(0, draws.shape[1], math.ceil(draws.shape[1] / _MOST_TRACE_POINTS))
+        kept = np.arange(0, draws.shape[1], math.ceil(draws.size / _MOST_TRACE_POINTS))
         for number, chain in enumerate(draws):
-            axes.plot(kept, chain[kept], color=f"C{number}", linewidth=0.4, alpha=0.7, rasterized=True)
+            axes.plot(kept, chain[kept], color=f"C{number}", linewidth=0.4, alpha=0.7)
     return figure
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from decisionlang.errors import UsageError, counted, listed
+from decisionlang.errors import DataError, UsageError, counted, listed
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.ranking import Comparison
@@ -101,6 +101,9 @@ def _named(fits: Any) -> dict[str, Fit | GroupedFit]:
         name = stem = stem if given is None else str(given)
         for number in range(2, len(named) + 2):
             name = f"{stem} ({number})" if name in named else name
+        if isinstance(result, GroupedFit) and (missing := [*result.failures, *result.pending]):
+            message = f"`{name}` has no fit for {result.by} {listed(missing, 'or')}, so it cannot be compared"
+            raise DataError.of(message, hint="fit it again, leaving out with `--where` any group that fails")
         named[name] = result
     if not named:
         raise UsageError.of("there is no fit to compare")

@@ -13,14 +13,15 @@ from decisionlang.diagnostics.identifiability import FlatDirections
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.errors import DataError
 from decisionlang.ops.types import Array
-from decisionlang.tasks import fitting, inputs
+from decisionlang.tasks import fitting
+from decisionlang.tasks.given import given
 from decisionlang.workflows.pointwise import Chunk, Pointwise
 from decisionlang.workflows.reopening import Reopened
 
 _FEWEST_DRAWS, _FEWEST_IN_TAIL = 50, 5
 # Importance weights whose logarithms span less than this are as good as even, whatever their tail's shape.
 _EVEN = 0.5
-_SMOOTHED_ANYWAY = 10_000
+_SMOOTHED_ANYWAY = 1000
 
 
 @dataclass(eq=False)
@@ -108,10 +109,12 @@ def by_refitting(pointwise: Pointwise, held: Array, found: Estimates, rng: np.ra
         starts=fit.options.get("starts"),
         seed=int(rng.integers(2**31)),
         pins=piece.pins,
-        init=inputs.given(dataset.story, fit),
+        init=given(dataset.story, fit),
         progress=None,
     )
     again = Reopened(fitting.fit(dataset.graph, rest, settings), dataset)
+    if again.fit.incomplete:
+        raise KeyboardInterrupt
     for chunk in pointwise.chunks(held, again.draws(pointwise.draws_to_use(held)), rng):
         found.left_out[chunk.units] = _log_mean(chunk.terms)
     found.refitted[held] = True

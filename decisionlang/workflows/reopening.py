@@ -22,6 +22,7 @@ from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.storage import load_fit
 from decisionlang.tasks import inputs
 from decisionlang.tasks.arguments import READING
+from decisionlang.tasks.given import given
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Reopened:
 
     @functools.cached_property
     def pins(self) -> Values:
-        return inputs.given(self.dataset.story, self.fit.options.get("set"))
+        return given(self.dataset.story, self.fit.options.get("set"))
 
     @functools.cached_property
     def coordinates(self) -> Coordinates:

@@ -142,8 +142,8 @@ class Replicates:
         """How often each player made the commonest choice, and the one that the model thought likeliest."""
         if self._groups[0].players is None:
             return
-        names = [f"{group.label}, " * bool(group.label) + group.players for group in self._groups]
-        players, bins = np.unique(np.concatenate(names), return_inverse=True)
+        names = np.concatenate([group.players for group in self._groups])
+        players, bins = np.unique(names, return_inverse=True)
         if len(players) > 1:
             whose = self._groups[0].whose
             yield self._check(self._usual_name, whose, bins, self._options == self._usual, players)

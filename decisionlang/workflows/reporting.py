@@ -16,6 +16,8 @@ from decisionlang.tasks.arguments import whole_number
 from decisionlang.workflows.figures import figures
 from decisionlang.workflows.reopening import as_fit, holds_data, model_of
 
+_SAID_BY_THE_PAGE = ("Posteriors", "Calibration", "Predictive checks", "Beliefs", "Traces", "Autocorrelation")
+
 
 def report(fit: Any, path: FilePath, data: Any = None, *, seed: int = 0) -> Path:
     """Writes the report of a fit, or of a saved fit's path. `data` is for a fit that was saved without it."""
@@ -34,6 +36,9 @@ def report(fit: Any, path: FilePath, data: Any = None, *, seed: int = 0) -> Path
             "hint: give that data with `--data`"
         )
     found = figures(result, data=data, seed=seed)
+    for figure in found.by_name.values():
+        if figure.get_suptitle() in _SAID_BY_THE_PAGE:
+            figure.suptitle("")
     page = render(
         "report",
         fit=Digest(result),
