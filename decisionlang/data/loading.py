@@ -157,7 +157,7 @@ def _wanted(story: Story, reading: Reading, keeps: list[Keep], hidden: set[str])
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
         ]
     wanted["keys"] = [Wanted(name, (name,), story.group_span) for name in story.group or ()]
-    wanted["keys"] += [Wanted(name, (name,), story.order_span, cells="codes") for name in story.order or ()]
+    wanted["keys"] += [Wanted(name, (name,), story.order_span, cells="numbers") for name in story.order or ()]
     long = story.long
     wanted["long"] = [Wanted(name, (name,), long.span) for name in (long.column, long.key)] if long else []
     wanted["also"] = [Wanted(name, (name,), shared=True) for name in reading.also]

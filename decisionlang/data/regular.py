@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from decisionlang.data import shape
+from decisionlang.data import shape, threads
 from decisionlang.data.columns import Cells
 from decisionlang.data.content import Content
+from decisionlang.data.guessing import compacted, guess
 from decisionlang.data.table import DecimalMark
-from decisionlang.data.threads import each
-from decisionlang.data.words import BLANK_WORDS
 
 _SAMPLE_LINES = 1000
 _OTHERS_FILLED = "others filled"
@@ -30,8 +30,9 @@ def is_empty(cells: Iterable[str]) -> bool:
 
 def empty_rows(frame: pl.DataFrame) -> pl.Series:
     empty = pl.repeat(True, frame.height, eager=True)
-    for cells in sorted(frame, key=lambda cells: cells.dtype == pl.String):
+    for cells in sorted(frame, key=lambda cells: not cells.dtype.is_numeric()):
         if empty.any():
+            cells = cells.cast(pl.String) if cells.dtype == pl.Enum else cells
             is_text = cells.dtype == pl.String
             empty &= (cells.str.strip_chars() == "").fill_null(True) if is_text else cells.is_null()
     return empty
@@ -47,8 +48,8 @@ class Body:
     width: int
     decimal_mark: DecimalMark
 
-    def scan(self, source: bytes | Path, types: Mapping[int, Any], **options: Any) -> pl.LazyFrame:
-        schema = {str(at): types.get(at, pl.String) for at in range(self.width)}
+    def scan(self, source: bytes | Path, types: Mapping[str, Any], **options: Any) -> pl.LazyFrame:
+        schema = {str(at): types.get(str(at), pl.String) for at in range(self.width)}
         return pl.scan_csv(
             source,
             has_header=False,
@@ -86,54 +87,42 @@ def read_regular(body: Body, kept: Mapping[int, Cells]) -> tuple[dict[int, pl.Se
         return None
     if empty.any():
         frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
-    columns = each(
-        lambda at: _whole_if_lossless(frame[str(at)]) if kept[at] == "text" else frame[str(at)],
-        kept,
-        frame.height,
-    )
+    columns = threads.each(lambda at: frame[str(at)].rechunk(), kept, frame.height)
     return dict(zip(kept, columns, strict=True)), lines
 
 
 def _parse(body: Body, start: int, kept: Mapping[int, Cells]) -> tuple[pl.DataFrame, bool]:
-    """With numbers as such, if the first lines are a guide; and whether a word such as `NA` became null."""
+    """Also says whether a word such as `NA` was read as null."""
+    top = b"".join(body.content.lines(body.skipped + _SAMPLE_LINES))
+    # A sample must not end inside a cell.
+    sample = body.scan(top + b'"' * (top[start:].count(b'"') % 2), {}).collect()
+    # Polars would take a point for a decimal mark as well as a comma.
+    mark = None if body.decimal_mark == "," and body.content.has(b".", start) else body.decimal_mark
+    guesses = {str(at): guess(sample[str(at)], cells, mark) for at, cells in kept.items() if body.width > 1}
     names = list(map(str, {*kept, body.width - 1}))
-    others = [pl.col(str(at)).is_not_null() for at in range(body.width) if str(at) not in names]
-    outputs = *names, pl.any_horizontal(others or False).alias(_OTHERS_FILLED)
+    others = [pl.col(name).is_not_null() for name in sample.columns if name not in names]
+    compact = {
+        name: compacted(pl.col(name), each.compact, b" " in top[start:]).alias(f"{name} compact")
+        for name, each in guesses.items()
+        if each.compact
+    }
 
-    def read(types: Mapping[int, Any], **options: Any) -> pl.DataFrame:
-        rows = body.scan(body.content.source, types, **options).select(outputs)
-        return rows.collect(engine="streaming", optimizations=_EVERY_COLUMN)
+    def read(types: Mapping[str, Any], **options: Any) -> pl.DataFrame:
+        rows = body.scan(body.content.source, types, **options)
+        rows = rows.select(
+            *names, *compact.values(), pl.any_horizontal(others or False).alias(_OTHERS_FILLED)
+        )
+        columns = rows.collect(engine="streaming", optimizations=_EVERY_COLUMN).to_dict()
+        for name in compact:
+            if (cells := columns.pop(f"{name} compact")).null_count() == columns[name].null_count():
+                columns[name] = cells
+        return pl.DataFrame(columns)
 
-    # Polars would take a point for a decimal mark as well.
-    has_commas = body.decimal_mark == "," and not body.content.has(b".", start)
-    try:
-        sample = body.scan(b"".join(body.content.lines(body.skipped + _SAMPLE_LINES)), {}).collect()
-        guesses = {
-            at: _guess(
-                sample[str(at)], cells, "," if has_commas else "." if body.decimal_mark == "." else None
-            )
-            for at, cells in kept.items()
-            if cells != "text" and body.width > 1
-        }
-        if types := {at: type for at, (type, _) in guesses.items() if type}:
-            blanks = {str(at): word for at, (_, word) in guesses.items() if word}
-            return read(types, decimal_comma=has_commas, null_values=blanks or None), bool(blanks)
-    except pl.exceptions.PolarsError:
-        pass
+    blanks = {name: each.blank for name, each in guesses.items() if each.blank}
+    if types := {name: each.parsed for name, each in guesses.items() if each.parsed}:
+        with suppress(pl.exceptions.PolarsError):
+            return read(types, decimal_comma=mark == ",", null_values=blanks or None), bool(blanks)
     return read({}), False
-
-
-def _guess(sample: pl.Series, cells: Cells, mark: DecimalMark) -> tuple[Any, str | None]:
-    """A type of number, and the word for a blank."""
-    blanks = sample.filter(sample.is_in(list(BLANK_WORDS - {""})))
-    word = blanks[0] if len(blanks) and cells == "numbers" else None
-    filled = sample.filter(sample != (word or "")).str.strip_chars_start()
-    if len(filled) and not filled.cast(pl.Int64, strict=False).has_nulls():
-        return pl.Int64, word
-    if cells == "numbers" and mark and filled.str.contains(mark, literal=True).any():
-        numbers = filled.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
-        return (None, None) if numbers.has_nulls() else (pl.Float64, word)
-    return None, None
 
 
 def _empty(body: Body, frame: pl.DataFrame, has_blank_words: bool) -> pl.Series:
@@ -144,17 +133,3 @@ def _empty(body: Body, frame: pl.DataFrame, has_blank_words: bool) -> pl.Series:
         is_blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
         return body.scan(body.content.source, {}).select(is_blank).collect(engine="streaming").to_series()
     return empty
-
-
-def _whole_if_lossless(texts: pl.Series) -> pl.Series:
-    """Integers are quicker to compare, but as keys `007` and `+7` are not `7`."""
-    if texts.head(_SAMPLE_LINES).str.contains("[^-0-9 ]").any():
-        return texts
-    whole = texts.cast(pl.Int64, strict=False)
-    if whole.null_count() > texts.null_count():
-        texts, given = texts.str.strip_chars(), texts
-        if (whole := texts.cast(pl.Int64, strict=False)).null_count() > texts.null_count():
-            return given
-    doubtful = texts.filter(texts < "1").unique()
-    is_lossless = (doubtful.cast(pl.Int64).cast(pl.String) == doubtful).all()
-    return whole if is_lossless and whole.null_count() < len(whole) else texts

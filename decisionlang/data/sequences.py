@@ -40,7 +40,7 @@ def arrange(
     ties_matter: np.ndarray | None = None,
 ) -> Arrangement:
     """Without `order_columns`, time is the rows' order. `ties_matter` marks the rows that may not tie."""
-    codes = [key_codes(table, column, group_span)[0] for column in group_columns]
+    codes = [_sortable(table, column, group_span) for column in group_columns]
     clocks = [read_times(table, column, order_span) for column in order_columns or ()]
     rows = _sorted_rows(codes + [clock.values for clock in clocks])
     is_sorted = rows is None
@@ -70,6 +70,13 @@ def arrange(
             rows, tied = rows[moves], tied[moves]
             starts[level + 1 :] = starts[level + 1 :, moves]
     return Arrangement(rows, starts[1:], warnings, tuple(guessed), tied)
+
+
+def _sortable(table: Table, column: str, span: Span | None) -> np.ndarray:
+    cells = table.frame[column]
+    if cells.dtype == pl.Int64 and not cells.has_nulls() and not table.blank:
+        return cells.to_numpy()
+    return key_codes(table, column, span)[0]
 
 
 def _precedes(left: Sequence[np.ndarray], right: Sequence[np.ndarray]) -> np.ndarray:

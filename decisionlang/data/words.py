@@ -75,6 +75,12 @@ def distinct(cells: pl.Series) -> tuple[np.ndarray, list[str]]:
     if cells.dtype.is_integer() and not cells.has_nulls() and (whole := as_int64(cells)) is not None:
         positions, values = distinct_integers(whole)
         return positions, list(map(str, values.tolist()))
+    if isinstance(cells.dtype, pl.Enum):
+        words = [*cells.dtype.categories, ""]
+        codes = cells.to_physical()
+        codes = codes.cast(pl.Int64).fill_null(len(words) - 1) if codes.has_nulls() else codes
+        positions, used = distinct_integers(codes.to_numpy().astype(np.int64, copy=False))
+        return positions, [words[at] for at in used]
     positions, texts = distinct_texts(cells)
     return positions, texts.to_list()
 
