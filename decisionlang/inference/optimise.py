@@ -7,6 +7,7 @@ import numpy as np
 
 from decisionlang.engine.programs import cores
 from decisionlang.inference import kinks
+from decisionlang.inference.blas import one_blas_thread
 from decisionlang.inference.crew import Crew
 from decisionlang.inference.density import Density, Point
 from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales, reach
@@ -191,7 +192,8 @@ def _lbfgs(evaluate: Evaluate, start: Point, root: np.ndarray, iterations: int) 
             raise StopIteration
 
     options = {"maxiter": iterations, "maxcor": 30, "ftol": 0.0, "gtol": 1e-9}
-    minimize(
-        loss, np.zeros(len(root)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
-    )
+    with one_blas_thread():
+        minimize(
+            loss, np.zeros(len(root)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
+        )
     return best, len(recent) - 1

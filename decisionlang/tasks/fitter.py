@@ -13,6 +13,7 @@ from decisionlang.data.dataset import Dataset
 from decisionlang.data.fingerprint import fingerprint
 from decisionlang.errors import Source, UsageError, counted, did_you_mean
 from decisionlang.graph.story import Story
+from decisionlang.inference.blas import one_blas_thread
 from decisionlang.results.fit import Fit
 from decisionlang.syntax.includes import gather
 from decisionlang.tasks import inputs
@@ -101,7 +102,8 @@ class Fitter:
             # A story that the data has sized is new each time, so its trace would never be used again.
             self._traces if self.room and story is self.story else None,
         )
-        result = fitting.fit(dataset.graph, dataset, settings)
+        with one_blas_thread():
+            result = fitting.fit(dataset.graph, dataset, settings)
         if result.incomplete:
             kept = f"{counted(result.shape[0], 'chain')} of {counted(result.shape[1], 'draw')}"
             wanted = f"{request.chains} of {request.draws:,}"

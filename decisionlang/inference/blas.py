@@ -1,0 +1,45 @@
+"""Keeping BLAS on one thread.
+
+Starts, chains and groups already fill the cores. BLAS's own threads spin while they wait for one, which can
+make a small fit ten times slower, and their number would show in the rounding.
+"""
+
+import functools
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_users: Counter[str] = Counter()
+_usual: dict[str, int] = {}
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For the libraries loaded by now. The last thread to leave restores them."""
+    libraries = _libraries("scipy.optimize._lbfgsb" in sys.modules)
+    with _lock:
+        for library in libraries:
+            if not _users[library.filepath]:
+                _usual[library.filepath] = library.num_threads
+                library.set_num_threads(1)
+            _users[library.filepath] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            for library in libraries:
+                _users[library.filepath] -= 1
+                if not _users[library.filepath]:
+                    library.set_num_threads(_usual[library.filepath])
+
+
+@functools.cache
+def _libraries(_with_scipy: bool) -> list[Any]:
+    """Finding them is slow, and SciPy brings one of its own."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
