@@ -17,8 +17,8 @@ class Run(NamedTuple):
     output: str
 
 
-def process(*arguments, **environment):
-    """Runs Python with these arguments, from start to exit."""
+def process(*arguments, statuses=(0,), **environment):
+    """Runs Python with these arguments, from start to exit, which must be with one of `statuses`."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         command = [sys.executable, *map(str, arguments)]
@@ -26,7 +26,7 @@ def process(*arguments, **environment):
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - began
         output.seek(0), errors.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in statuses:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
         return Run(seconds, usage.ru_maxrss / 1024, output.read())
 
