@@ -13,7 +13,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 from typing import NoReturn
 
-from decisionlang.cli.status import Status
+from decisionlang.cli.status import Status, saving_work
 
 COMPLETION_VARIABLE = "_DECISIONLANG_COMPLETE"
 
@@ -87,9 +87,12 @@ def _watch_for_interrupts() -> None:
 
 
 def _end_after_interrupt(ends: tuple[socket.socket, socket.socket]) -> None:
-    while signal.SIGINT not in ends[0].recv(16):
-        pass
-    time.sleep(_SECONDS_TO_UNWIND)
+    """A command that is saving its work is spared the first time."""
+    interrupts = 0
+    while interrupts < 1 + saving_work.is_set():
+        if count := ends[0].recv(16).count(signal.SIGINT):
+            interrupts += count
+            time.sleep(_SECONDS_TO_UNWIND)
     if os.isatty(2):
         os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR)
     os._exit(Status.INTERRUPTED)
