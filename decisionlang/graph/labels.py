@@ -29,7 +29,7 @@ def for_everyone(story: Story, node: Node, per: Variable) -> Node | None:
     keys = frozenset(found)
     for part in descend([node], lambda part: not part.reads & keys):
         if part.args and part.reads & keys:
-            found[part] = nodes.widen(part, [found.get(arg, arg) for arg in part.args], everyone)
+            found[part] = nodes.rebuilt(part, [found.get(arg, arg) for arg in part.args], everyone)
     return found.get(node, node)
 
 

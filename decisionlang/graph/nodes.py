@@ -269,9 +269,9 @@ def redo(node: Node, table: Node) -> Node:
     return _make(node.op, [table, *node.args[1:]], NUMBER.over(node.axes), node.detail)
 
 
-def widen(node: Node, args: Sequence[Node], axis: OptionSet) -> Node:
-    """The same operation on arguments of which some have gained a last axis."""
-    return _make(node.op, args, node.type.over((*node.axes, axis)), node.detail)
+def rebuilt(node: Node, args: Sequence[Node], *gained: OptionSet) -> Node:
+    """The same operation on other arguments, of which some may have gained these last axes."""
+    return _make(node.op, args, node.type.over((*node.axes, *gained)), node.detail)
 
 
 def indicators(value: Node) -> Node:

@@ -63,7 +63,10 @@ def _simulate_and_fit(spec: Path, player: str, data: Path, seed: int, progress: 
             draft.write_text(text, encoding="utf-8")
     rows = log.with_columns(**features_on(maps, log))
     write_table(model.simulate(rows, PLAYERS[player], seed=move_seed), data)
-    return model.fit(data, seed=seed, progress=labelled)
+    fit = model.fit(data, seed=seed, progress=labelled)
+    if fit.incomplete:
+        raise KeyboardInterrupt
+    return fit
 
 
 def _beside_truth(fit: Fit, truth: Mapping[str, float]) -> pl.DataFrame:
