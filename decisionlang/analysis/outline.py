@@ -10,7 +10,7 @@ import networkx as nx
 from decisionlang.analysis.plan import Plan
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node, Role, Variable, in_order
-from decisionlang.graph.story import Story
+from decisionlang.graph.story import Story, Weight
 
 
 def _label(name: str, value: Node) -> str:
@@ -39,6 +39,7 @@ def outline(graph: FactorGraph) -> dict[str, Any]:
                 "kind": each.kind,
                 "type": str(each.variable.type),
                 "prior": each.prior_span.text,
+                "per": each.per.name if each.per else None,
             }
             for each in story.weights
         ],
@@ -67,6 +68,8 @@ def named_graph(graph: FactorGraph) -> nx.DiGraph:
         drawn.variable(feature.variable, "feature")
     for weight in story.weights:
         drawn.variable(weight.variable, weight.kind)
+        if weight.per:
+            drawn.population(weight)
     for carry in story.carries:
         drawn.carried(carry.variable)
     for step, factor in enumerate(story.factors, 1):
@@ -104,6 +107,13 @@ class _NamedGraph:
         self.keys[variable] = self._add(
             name or variable.name, kind=kind, label=label, type=type, **attributes
         )
+
+    def population(self, weight: Weight) -> None:
+        reads = frozenset().union(*(node.reads for node in weight.population))
+        if reads:
+            factor = self._add(f"{weight.name} ~", kind="factor", label=weight.prior_name, step=0)
+            self.network.add_edges_from((self.keys[each], factor) for each in in_order(reads))
+            self.network.add_edge(factor, self.keys[weight.variable])
 
     def carried(self, variable: Variable) -> None:
         if variable.role is not Role.PREVIOUS:

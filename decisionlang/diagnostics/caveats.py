@@ -12,7 +12,6 @@ class Caveat(NamedTuple):
     """Whether the number comes from the prior, or from where a search stopped, and not from the data."""
 
 
-# An entry with several has the first.
 CAVEATS = {
     "unidentified": Caveat(
         "*", "The data cannot identify this number by itself. Do not read it as a finding.", True

@@ -2,150 +2,200 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
-import networkx as nx
 import numpy as np
 
+from decisionlang.analysis.combinations import INVOLVED, echelon
+from decisionlang.data import population
 from decisionlang.data.weights import Values
+from decisionlang.diagnostics import differences
+from decisionlang.diagnostics.moves import Moves
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
-from decisionlang.errors import listed
+from decisionlang.engine.staging import one_draw
+from decisionlang.graph.evaluator import over_rows
 from decisionlang.ops.library import NUMPY
 from decisionlang.ops.types import Array
 
-_STEP = 1e-5
-_ROUNDING = 1e-13
 _SINGULAR = 1e-11
-_INVOLVED = 1e-4
 _FURTHEST = 2.5
-_ORDINARY_SIZE = 1e-2
-_NOISE = 1e-15
-_TELLING_PART = 0.2
+_LONGEST_BOUNDED_STEP = 1e-3
 _OTHER_SIZES = (1.0, 1e-3, 1e3, 1e-6, 1e6)
+_MODERATE = 30.0
+_MOST_POINTS = 10
+_SAMPLED_ROWS = 10_000
 
 
-def jacobian(function: Callable[[Array], Array], position: Array, steps: Array | None = None) -> Array:
-    """[outputs, dimension], by central differences. A change within rounding counts as none."""
-    steps = _STEP * np.maximum(abs(position), _ORDINARY_SIZE) if steps is None else steps
-    columns = []
-    for move, step in zip(np.diag(steps), steps, strict=True):
-        above, below = function(position + move), function(position - move)
-        with np.errstate(invalid="ignore"):
-            change = above - below
-            columns.append(np.where(abs(change) > _ROUNDING * abs(above), change, 0.0) / (2 * step))
-    return np.stack(columns, axis=-1)
+class Terms:
+    """The log probabilities that no `Logit` accounts for, each distinct one once."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self._parts, counts = [], []
+        for part in (part for part in likelihood.parts if not isinstance(part, Logit)):
+            used = part.units >= 0
+            repeats = np.bincount(part.units[used], likelihood.dataset.multiplicity[used])
+            self._parts.append((part, np.flatnonzero(repeats)))
+            counts.append(repeats[repeats > 0])
+        self.repeats = np.concatenate([np.zeros(0), *counts])
+
+    def __call__(self, weights: Values) -> Array:
+        known = self.likelihood.with_memories(weights) if self._parts else weights
+        return np.concatenate([np.zeros(0), *(part.terms(known)[kept] for part, kept in self._parts)])
+
+
+class Probe:
+    """The slopes of everything that the data feels, at one point. `flat` is in units of `1 / scale`."""
+
+    def __init__(self, terms: Terms, coordinates: Coordinates, moves: Moves, position: Array) -> None:
+        self.terms, self.coordinates, self.moves, self.position = terms, coordinates, moves, position
+        self.basis, logits = moves.at(position), terms.likelihood.logits
+        sizes = np.maximum(abs(self.basis * position[:, None]).max(axis=0), differences.ORDINARY_SIZE)
+        slopes, self._steps, noise = differences.fitted_slopes(
+            self._felt,
+            position,
+            self.basis,
+            differences.STEP * np.where(moves.sides, 1.0, sizes),
+            np.where(moves.sides, _LONGEST_BOUNDED_STEP, 1e9 * differences.STEP * sizes),
+        )
+        ends = np.cumsum([*(len(logit.coefficients) for logit in logits), len(terms.repeats)])
+        *self.coefficients, self.scores, priors = np.split(slopes, ends)
+        """For each `Logit` its coefficients' slopes; and the slopes of `terms`."""
+        self.information = self.scores.T @ self.scores
+        for logit, each in zip(logits, self.coefficients, strict=True):
+            self.information += each.T @ logit.spread() @ each
+        self.information = np.nan_to_num(self.information)
+        self.silent = np.diag(self.information) == 0
+        whole = self.information + priors.T @ priors
+        self.scale = np.sqrt(np.where(np.diag(whole) > 0, np.diag(whole), 1.0))
+        self._doubt = (noise / self.scale) ** 2 * (len(self.scores) + len(priors) > 0)
+        # A population tells a shared constant from its members, but not two weights of one player apart.
+        own = [self._null(self.information, each) for each in moves.by_key() if moves.populations]
+        vectors, lengths, _ = np.linalg.svd(
+            np.hstack([self._null(whole, np.arange(len(moves))), *own]), False
+        )
+        self.flat = vectors[:, lengths > 1e-2]
+        self.telling = np.where(self.silent, 1.0, np.sqrt(len(terms.likelihood.dataset)) / self.scale)
+        """How far each move must go to change a row's log probability by about 1."""
+
+    def _felt(self, positions: Array) -> Array:
+        weights, count = self.coordinates.weights(positions), positions.shape[1]
+        logits = self.terms.likelihood.logits
+        found = [
+            over_rows(each, count)[None] for logit in logits for each in logit.parameters(NUMPY, weights)
+        ]
+        if len(self.terms.repeats):
+            found.append(np.stack([self.terms(one_draw(weights, at)) for at in range(count)], axis=1))
+        # What all the members gain alike is only the Jacobian of a change of units.
+        densities = (population.log_density(weight, weights) for weight in self.moves.populations)
+        return np.vstack([np.zeros((0, count)), *found, *(each - each.mean(axis=0) for each in densities)])
+
+    def _null(self, information: Array, among: Array) -> Array:
+        values, vectors = np.linalg.eigh(
+            (information / self.scale / self.scale[:, None])[np.ix_(among, among)]
+        )
+        flat = values < _SINGULAR * max(values.max(), 1) + self._doubt[among] @ vectors**2
+        return np.eye(len(information))[:, among] @ vectors[:, flat]
+
+    def slopes(self, function: Callable[[Array], Array]) -> Array:
+        """[outputs, moves], in the units of `flat`. `function` takes [dimension, points]."""
+        sizes = abs(self.basis * self.position[:, None]).max(axis=0)
+        steps = np.clip(
+            self._steps, 1e-8 * sizes, np.where(self.silent, differences.STEP, np.inf) * (1 + sizes)
+        )
+        return np.nan_to_num(
+            differences.along(function, self.position, self.basis * steps) / steps / self.scale
+        )
+
+    def involved(self, function: Callable[[Array], Array], directions: Array) -> Array:
+        """[outputs, directions]: whether each output moves, beside how far it could."""
+        slopes = self.slopes(function)
+        return abs(slopes @ directions) > INVOLVED * np.linalg.norm(slopes, axis=1, keepdims=True)
 
 
 class FlatDirections:
-    """The rank check, at an ordinary point near `position`, so that no coincidence lowers the rank."""
+    """The rank check, near `position` and, if it fails there, elsewhere.
+
+    A coincidence lowers the rank, and so do weights of the wrong size for their features, which saturate a
+    probability or leave it linear. Nothing raises it, so the highest rank found is the true one.
+    """
 
     def __init__(
-        self,
-        likelihood: Likelihood,
-        coordinates: Coordinates,
-        position: Array,
-        least: Array | float = _ORDINARY_SIZE,
+        self, likelihood: Likelihood, coordinates: Coordinates, position: Array, uses_priors: bool = False
     ) -> None:
-        self.coordinates = coordinates
-        jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(position))
-        bounded = np.where(coordinates.bounded_sides == 2, np.clip(position, -_FURTHEST, _FURTHEST), position)
-        self.position = np.where(
-            coordinates.bounded_sides, bounded + jitter, position * (1 + jitter) + 1e-6 * jitter
+        self.coordinates, self.moves = coordinates, Moves(coordinates, uses_priors)
+        self._rng, self.whole = np.random.default_rng(0), Terms(likelihood)
+        self.count = 0
+        if not len(self.moves):
+            return
+        self.sample = _sample(likelihood) or self.whole
+        self.best = self._best(position)
+        if self.best.flat.size and self.sample is not self.whole:
+            other = Probe(self.whole, coordinates, self.moves, self.best.position)
+            self.best = min(self.best, other, key=_flat_count)
+        self.count = _flat_count(self.best)
+        self.sparse = echelon(self.best.flat.T).T
+        """The flat directions, each through as few moves as can be."""
+
+    def _best(self, position: Array) -> Probe:
+        sides, centre = self.coordinates.bounded_sides, self.coordinates.unconstrain()
+        if not len(self.whole.repeats):
+            return self._near(np.where(sides == 1, centre, position))
+        if not (first := self._near(position)).flat.size:
+            return first
+        others: list[Probe] = []
+        for size in _OTHER_SIZES if (sides == 1).any() else [1.0]:
+            # While one factor of a product is near 0, the other seems to need a vast step.
+            other = self._beside(self._near(centre + np.log(size) * (sides == 1)), longest=1.0)
+            others.append(other if other.telling.max() < _MODERATE else self._beside(other))
+            telling = (other.telling * ~other.silent)[self.moves.sides == 1]
+            is_moderate = ((telling > 1 / _MODERATE) & (telling < _MODERATE)).all()
+            if not others[-1].flat.size or (is_moderate and _flat_count(others[-1]) == _flat_count(first)):
+                break
+        # Slopes are more precise at a moderate point, so those come first.
+        return min(*others, first, key=_flat_count)
+
+    def _near(self, position: Array, terms: Terms | None = None) -> Probe:
+        sides, jitter = self.coordinates.bounded_sides, self._rng.uniform(0.02, 0.2, len(position))
+        bounded = np.where(sides == 2, np.clip(position, -_FURTHEST, _FURTHEST), position) + jitter
+        # Coefficients cannot saturate, but the probabilities that they give can.
+        least = 1e-9 if len(self.whole.repeats) else 0.1
+        position = np.where(sides, bounded, position * (1 + jitter) + least * jitter)
+        return Probe(terms or self.sample, self.coordinates, self.moves, position)
+
+    def _beside(self, probe: Probe, longest: float = np.inf) -> Probe:
+        """As far off as changes the rows' probabilities a little."""
+        if not len(self.whole.repeats):
+            return self._near(probe.position, probe.terms)
+        shifts, position = slice(self.moves.shifts), probe.position
+        telling = np.minimum(probe.telling, np.where(self.moves.sides, 1.0, longest))[shifts]
+        own = np.where(self.moves.layout.labels < 0, 0.0, self._rng.normal(0, 0.2, len(position)))
+        amounts = self._rng.uniform(0.1, 0.3, len(position)) + own
+        return Probe(
+            probe.terms, self.coordinates, self.moves, position + amounts * (probe.basis[:, shifts] @ telling)
         )
-        self._steps = np.where(
-            coordinates.bounded_sides, _STEP, _STEP * np.maximum(abs(self.position), least)
-        )
-        information, noise = self._information(likelihood)
-        self._scale = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
-        self.telling_steps = np.where(
-            np.diag(information) > 0, np.sqrt(len(likelihood.dataset)) / self._scale, 1.0
-        )
-        """How far each coordinate must move to change a row's log probability by about 1."""
-        values, vectors = np.linalg.eigh(information / self._scale / self._scale[:, None])
-        doubt = np.where(np.diag(information) > 0, noise / self._scale**2, 0.0) @ vectors**2
-        self._flat = vectors[:, values < _SINGULAR * max(values.max(), 1) + doubt]
-        self.count = self._flat.shape[1]
 
-    def _information(self, likelihood: Likelihood) -> tuple[Array, Array]:
-        """And how much of its diagonal may be rounding."""
-
-        def weights(position: Array) -> Values:
-            return self.coordinates.constrain(position[:, None]).weights
-
-        information, noise = np.zeros((len(self.position),) * 2), np.zeros(len(self.position))
-
-        def coefficients(logit: Logit, position: Array) -> Array:
-            return np.concatenate(logit.parameters(NUMPY, weights(position)))
-
-        for logit in likelihood.logits:
-            slopes = jacobian(functools.partial(coefficients, logit), self.position, self._steps)
-            information += slopes.T @ logit.spread() @ slopes
-        others = [part for part in likelihood.parts if not isinstance(part, Logit)]
-
-        def terms(position: Array) -> Array:
-            known = likelihood.with_memories(weights(position))
-            return np.concatenate(
-                [part.terms(known)[np.unique(part.units[part.units >= 0])] - 1 for part in others]
-            )
-
-        if others:
-            slopes = jacobian(terms, self.position, self._steps)
-            information += slopes.T @ slopes
-            noise = (
-                np.nan_to_num(terms(self.position), neginf=0.0) ** 2
-                @ (slopes != 0)
-                * (_NOISE / self._steps) ** 2
-            )
-        return np.nan_to_num(information), noise
-
-    def movements(self, function: Callable[[Array], Array]) -> Array:
-        """[outputs, directions]: how far each output moves, as a part of how far it could."""
-        slopes = jacobian(function, self.position, self._steps) / self._scale
-        reach = np.linalg.norm(slopes, axis=1, keepdims=True)
-        moves = slopes @ self._flat / np.where(reach > 0, reach, 1.0)
-        return np.where(np.linalg.norm(moves, axis=1, keepdims=True) > _INVOLVED, moves, 0.0)
+    def probes(self) -> Iterator[Probe]:
+        """The best one, and then others nearby that find the same rank."""
+        others = (self._beside(self.best) for _ in range(_MOST_POINTS))
+        return itertools.chain([self.best], (each for each in others if _flat_count(each) == self.count))
 
 
-def before_fitting(likelihood: Likelihood, coordinates: Coordinates, position: Array) -> FlatDirections:
-    """The rank check without an estimate to make it at.
-
-    Weights of the wrong size for their features saturate a probability, or leave it linear, and either
-    lowers the rank. No point raises it, so the highest rank among several sizes is the true one.
-    """
-    best = FlatDirections(likelihood, coordinates, position)
-    sides = coordinates.bounded_sides
-    if len(likelihood.logits) == len(likelihood.parts) or (sides == 2).all():
-        return best
-    for size in _OTHER_SIZES if (sides == 1).any() else [1.0]:
-        if not best.count:
-            break
-        resized = position + np.log(size) * (sides == 1)
-        steps = _TELLING_PART * FlatDirections(likelihood, coordinates, resized).telling_steps
-        other = FlatDirections(likelihood, coordinates, resized + steps * (sides == 0), least=steps)
-        best = other if other.count < best.count else best
-    return best
+def _flat_count(probe: Probe) -> int:
+    return probe.flat.shape[1]
 
 
-def warnings(names: list[str], movements: Array) -> list[str]:
-    """One for each set of entries that move together."""
-    moving = np.flatnonzero(movements.any(axis=1))
-    linked = nx.from_numpy_array(abs(movements[moving] @ movements[moving].T) > _INVOLVED**2)
-    groups = [[names[moving[at]] for at in sorted(group)] for group in nx.connected_components(linked)]
-    alone = [group[0] for group in groups if len(group) == 1]
-    found = [
-        f"the data cannot tell {listed(group, most=30)} apart: only a combination of them is known, "
-        "so their separate values are not findings. "
-        f"Pin one with `--set '{group[-1]}=…'`, or replace them with fewer weights"
-        for group in groups
-        if len(group) > 1
-    ]
-    if alone:
-        found.append(
-            f"the data says nothing about {listed(alone, most=30)}: no probability changes with "
-            f"{'it' if len(alone) == 1 else 'them'}. A term that is the same for every option cancels out, "
-            "and one that never applies has no effect; remove it, or give it a feature that varies"
-        )
-    return found
+def _sample(likelihood: Likelihood) -> Terms | None:
+    """Some whole sequences of large data: what they tell apart, all the rows do."""
+    dataset = likelihood.dataset
+    stride = len(dataset) // _SAMPLED_ROWS
+    if stride < 4 or len(likelihood.logits) == len(likelihood.parts):
+        return None
+    sequences = np.cumsum(dataset.opens(dataset.story.outermost_carried)) - 1
+    rows = np.flatnonzero((np.random.default_rng(0).random(sequences[-1] + 1) < 1 / stride)[sequences])
+    if not dataset.multiplicity[rows].any() or 2 * len(rows) > len(dataset):
+        return None
+    return Terms(Likelihood(likelihood.graph, dataset.take(rows)))

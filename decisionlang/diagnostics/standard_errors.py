@@ -7,13 +7,15 @@ standard error. Differences along them stay accurate however closely the weights
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from decisionlang.data import keys
-from decisionlang.diagnostics.identifiability import jacobian
+from decisionlang.diagnostics.differences import jacobian
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.graph.story import Story
 from decisionlang.inference.density import Objective
 from decisionlang.ops.types import Array
 
@@ -28,8 +30,17 @@ _LOST, _FLAT, _CURVED = 1e-14, 1e-6, 1e-4
 _STEP = 1e-4
 
 
-def at_edge(coordinates: Coordinates, position: Array, curvature: Array) -> Array:
-    return (coordinates.bounded_sides > 0) & (np.diag(curvature) < _EDGE_CURVATURE) & (abs(position) > 4)
+class Covariance(NamedTuple):
+    shared: Array
+    own: Array
+    """More of the root, where one column holds a step for each of many players who are independent."""
+    edge: Array
+    lost: Array
+    """The coordinates that have no standard error for another reason."""
+
+
+def at_edge(coordinates: Coordinates, position: Array, curvatures: Array) -> Array:
+    return (coordinates.bounded_sides > 0) & (curvatures < _EDGE_CURVATURE) & (abs(position) > 4)
 
 
 def classical_root(
@@ -80,6 +91,14 @@ def on_plateau(objective: Objective, position: Array, root: Array, suspects: Arr
     return found
 
 
+def _copies_are_clusters(story: Story) -> bool:
+    """A copy of a row joins its cluster, but a copy of a player with a state or weights of their own is another."""
+    if not story.group:
+        return True
+    has_state = any(state.level == 0 for state in story.states)
+    return has_state or any(each.per and each.per.name == story.group[0] for each in story.weights)
+
+
 def robust_root(likelihood: Likelihood, coordinates: Coordinates, position: Array, root: Array) -> Array:
     """Of the sandwich, clustered by the outermost `group` key or else by row; empty with too few clusters."""
     dataset = likelihood.dataset
@@ -89,16 +108,13 @@ def robust_root(likelihood: Likelihood, coordinates: Coordinates, position: Arra
     else:
         clusters = np.arange(len(dataset)) * (story.group is None)
     count = root.shape[1]
-    if not count or len(np.unique(clusters[dataset.counted])) < max(_FEWEST_CLUSTERS, count + 1):
+    times = dataset.multiplicity
+    if _copies_are_clusters(story):
+        times = np.sqrt(times)
+    if not count or len(np.unique(clusters[times > 0])) < max(_FEWEST_CLUSTERS, count + 1):
         return root[:, :0]
 
     def by_cluster(position: Array) -> Array:
-        return np.bincount(clusters, likelihood.by_row(coordinates.constrain(position[:, None]).weights))
+        return np.bincount(clusters, times * likelihood.by_row(coordinates.weights(position[:, None])))
 
     return root @ np.transpose(np.linalg.qr(np.nan_to_num(_along(root, by_cluster, position)), mode="r"))
-
-
-def errors(slopes: Array, root: Array) -> Array:
-    """By the delta method; NaN where nothing moves."""
-    lengths = np.linalg.norm(slopes @ root, axis=1)
-    return np.where(lengths > 0, lengths, np.nan)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-
 import numpy as np
 
-from decisionlang.analysis import questions
+from decisionlang.analysis import questions, symmetry
+from decisionlang.analysis.trades import Swap
 from decisionlang.data.weights import Values
 from decisionlang.engine.answers import Answering
 from decisionlang.engine.coordinates import Coordinates
@@ -15,76 +13,47 @@ from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.mixture import Mixture
 from decisionlang.errors import listed
 from decisionlang.graph import nodes
-from decisionlang.graph.story import Marked, Weight
-from decisionlang.ops.types import Array, OptionSet
+from decisionlang.graph.story import Marked, Story, Weight
+from decisionlang.ops.types import Array
 
 _UNUSED = 1e-4
-_MOST_SWAPS = 28
+# Priors that favour one labelling by so many log units have settled it.
+_DECISIVE = 5.0
 
 
 def interchangeable(
-    likelihood: Likelihood, coordinates: Coordinates, weights: Values
-) -> list[tuple[OptionSet, list[str]]]:
-    """The options of each state's set that can swap their weights and leave the likelihood as it is."""
-    story, found = likelihood.graph.story, []
-    indexed = {axis for weight in coordinates.owners for axis in weight.variable.axes}
-    sets = [
-        each for each in dict.fromkeys(state.domain.outcomes for state in story.states) if each in indexed
+    likelihood: Likelihood, coordinates: Coordinates, weights: Values, uses_priors: bool
+) -> list[Swap]:
+    """The trades that the pins, the ranges and the priors leave open, and that this data bears out."""
+    found = [
+        swap
+        for swap in symmetry.swaps(likelihood.graph)
+        if _allows(likelihood.graph.story, coordinates, weights, swap(weights))
     ]
-    if not sets:
+    if uses_priors:
+        found = [
+            swap for swap in found if swap.keeps_priors() or _is_likely(coordinates, weights, swap(weights))
+        ]
+    if not found:
         return []
-    # Away from the estimate, two options cannot look alike by chance.
-    start = np.clip(coordinates.unconstrain(weights), -3, 3)
-    weights = coordinates.constrain(
-        (start + np.random.default_rng(0).normal(0, 0.1, len(start)))[:, None]
-    ).weights
     total = likelihood.by_row(weights).sum()
-    for options in sets:
-        swapping = set()
-        for a, b in _pairs(len(options)):
-            swapped = {
-                variable: _swap(table, variable.axes, options, a, b) for variable, table in weights.items()
-            }
-            allowed = all(_allows(coordinates, each, weights, swapped) for each in story.weights)
-            if allowed and np.isclose(likelihood.by_row(swapped).sum(), total, rtol=1e-11, atol=0):
-                swapping |= {a, b}
-        if swapping:
-            found.append((options, [options.options[at] for at in sorted(swapping)]))
-    return found
+    return [swap for swap in found if np.isclose(likelihood.by_row(swap(weights)).sum(), total, 1e-9, 0)]
 
 
-def _allows(coordinates: Coordinates, weight: Weight, before: Values, after: Values) -> bool:
-    """Pinned entries and the prior's range can each rule a swap out."""
-    old, new, fixed = (
-        before[weight.variable][..., 0],
-        after[weight.variable][..., 0],
-        coordinates.fixed(weight),
-    )
-    low, high = weight.bounds
-    return bool(np.where(fixed, np.isclose(old, new), (low <= new) & (new <= high)).all())
+def _allows(story: Story, coordinates: Coordinates, before: Values, after: Values) -> bool:
+    def fits(weight: Weight) -> bool:
+        old, new, (low, high) = before[weight.variable][..., 0], after[weight.variable][..., 0], weight.bounds
+        return bool(
+            np.where(coordinates.fixed(weight), np.isclose(old, new), (low <= new) & (new <= high)).all()
+        )
+
+    return all(map(fits, story.weights))
 
 
-def _pairs(count: int) -> Iterator[tuple[int, int]]:
-    if count * (count - 1) // 2 <= _MOST_SWAPS:
-        return itertools.combinations(range(count), 2)
-    return itertools.islice(itertools.pairwise(range(count)), _MOST_SWAPS)
-
-
-def _swap(table: Array, axes: tuple[OptionSet, ...], options: OptionSet, a: int, b: int) -> Array:
-    order = np.arange(len(options))
-    order[[a, b]] = b, a
-    for at, axis in enumerate(axes):
-        table = table.take(order, at) if axis == options else table
-    return table
-
-
-def swap_warning(options: OptionSet, names: list[str]) -> str:
-    return (
-        f"{listed(names)} of `{options}` are interchangeable: swapping their weights fits the data equally "
-        "well, so which is which is arbitrary, and chains or `--by` groups are not aligned with each other. "
-        "Set them apart with priors whose ranges do not overlap, as in "
-        f"`normal(0, 1, max = {{ {names[0]}: 0, else: inf }}, min = {{ {names[0]}: -inf, else: 0 }})`"
-    )
+def _is_likely(coordinates: Coordinates, before: Values, after: Values) -> bool:
+    positions = np.stack([coordinates.unconstrain(before), coordinates.unconstrain(after)], axis=1)
+    log_priors = coordinates.constrain(positions).log_prior
+    return bool(log_priors[0] - log_priors[-1] < _DECISIVE)
 
 
 def unused(likelihood: Likelihood, coordinates: Coordinates, weights: Values) -> list[str]:

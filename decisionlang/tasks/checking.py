@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from decisionlang.analysis.combinations import Combination
 from decisionlang.data.weights import Values
-from decisionlang.diagnostics import identifiability, peaks, states
+from decisionlang.diagnostics import nests, peaks, priors, states
+from decisionlang.diagnostics.caveats import CAVEATS
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.inference.density import Density
 from decisionlang.inference.optimise import Optimum
 from decisionlang.ops.types import Array
 from decisionlang.results.quantity import Quantity
-from decisionlang.tasks import uncertainty
+from decisionlang.tasks.findings import Findings
 from decisionlang.tasks.quantities import Reported
+from decisionlang.tasks.uncertainty import Uncertainty
+
+_DRAWS_FOR_A_MEDIAN = 200
+_UNIDENTIFIED = [name for name, caveat in CAVEATS.items() if caveat.unidentified]
 
 
 class Checks:
@@ -20,63 +28,97 @@ class Checks:
 
     def __init__(self, likelihood: Likelihood, reported: Reported) -> None:
         self.likelihood, self.reported, self.coordinates = likelihood, reported, reported.coordinates
+        self.story = likelihood.graph.story
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self.unidentified = np.zeros(len(reported.names), bool)
 
     def of_draws(self, positions: Array, heights: list[float], modes: list[Array]) -> list[Quantity]:
         """`positions` is [chains, draws, dimension]."""
-        if not any(weight.per for weight in self.likelihood.graph.story.weights):
-            self._check_rank(np.median(positions[0], axis=0))
-            self._check_states(np.median(positions[0], axis=0))
-            self._check_peaks(heights, modes)
-        return self.reported.quantities(positions, self.unidentified)
+        quantities = self.reported.quantities(positions, np.zeros(len(self.reported.names), bool))
+        draws: Values = {
+            weight.variable: np.moveaxis(each.values.reshape(-1, *weight.excepted.shape), 0, -1)
+            for weight, each in zip(self.story.weights, quantities, strict=False)
+        }
+        # One chain's, since chains may have swapped the labels of states.
+        middle = np.median(positions[0, :: positions.shape[1] // _DRAWS_FOR_A_MEDIAN + 1], axis=0)
+        found = Findings(self.likelihood, self.reported, middle, uses_priors=True)
+        known = {
+            each.text: _known(each, each.values(draws).reshape(positions.shape[:2])) for each in found.known
+        }
+        found.tell_tangles(lambda each: _in_words(known[each.text].entries()[0].posterior_row()))
+        # The median of a curved ridge lies off it.
+        found.check_separation(np.stack([middle, positions[0, -1]], axis=1))
+        self._check_states(found, middle, uses_priors=True)
+        flat = positions.reshape(-1, positions.shape[-1]).T
+        found.tell_leans(priors.leaning(self.likelihood, self.coordinates, flat, draws))
+        found.tell_only_prior(priors.only_prior(self.coordinates, draws))
+        self._check_peaks(found, heights, modes)
+        return [*self._marked(found, quantities), *known.values()]
 
     def of_optima(
         self, density: Density, best: Optimum, optima: list[Optimum], is_mle: bool
     ) -> tuple[list[Quantity], bool]:
         """And whether `best` is a peak."""
-        errors, converged = [np.full(len(self.reported.names), np.nan)] * 2, best.converged
-        if self.coordinates.dimension:
-            flat_directions = self._check_rank(best.position)
-            found = uncertainty.at_optimum(
-                self.likelihood,
-                self.reported,
-                density,
-                best,
-                is_mle=is_mle,
-                flat_directions=flat_directions,
-                unidentified=self.unidentified,
-            )
-            errors, converged = found.errors, converged and not found.failures
-            self.notes += found.notes
-            self.warnings += found.failures
-            self._check_states(best.position)
-            if converged:
-                tops = [each for each in optima if each.converged]
-                self._check_peaks([each.value for each in tops], [each.position for each in tops])
-                self.notes += peaks.lower([each.value for each in tops])
-        return self.reported.quantities(best.position[None, None], self.unidentified, *errors), converged
+        position, reported, nothing = best.position, self.reported, np.zeros(len(self.reported.names), bool)
+        if not self.coordinates.dimension:
+            errors = [np.full(len(nothing), np.nan)] * 2
+            return reported.quantities(position[None, None], nothing, *errors), best.converged
+        found = Findings(self.likelihood, reported, position, uses_priors=not is_mle)
+        spread = Uncertainty(self.likelihood, reported, density, best, is_mle, found.flat.count)
+        known = {each.text: self._known_at(each, spread) for each in found.known}
+        found.tell_tangles(lambda each: _in_words(known[each.text].entries()[0].optimum_row(robust=False)))
+        runs_off = spread.runs_off & (found.caveats == "")
+        failures = spread.failures(runs_off)
+        found.mark_runaways(runs_off)
+        found.warnings += failures
+        found.check_separation(position[:, None], spared=spread.on_edge)
+        self._check_states(found, position, uses_priors=not is_mle)
+        weights = self.coordinates.weights(position[:, None])
+        found.tell_leans(priors.stopped(self.likelihood, self.coordinates, weights, spread.edge_names))
+        if not is_mle:
+            found.tell_only_prior(priors.only_prior_at_mode(self.coordinates, position, spread.root))
+        self.notes += spread.notes
+        if converged := best.converged and not failures:
+            tops = [each for each in optima if each.converged]
+            self._check_peaks(found, [each.value for each in tops], [each.position for each in tops])
+            self.notes += peaks.lower([each.value for each in tops])
+        errors = spread.of_reported(blank=np.isin(found.caveats, _UNIDENTIFIED) & is_mle)
+        quantities = spread.with_steps(reported.quantities(position[None, None], nothing, *errors))
+        return [*self._marked(found, quantities), *known.values()], converged
 
-    def _weights(self, position: Array) -> Values:
-        return self.coordinates.constrain(position[:, None]).weights
+    def _known_at(self, combination: Combination, spread: Uncertainty) -> Quantity:
+        def values(positions: Array) -> Array:
+            return combination.values(self.coordinates.weights(positions))[None]
 
-    def _check_rank(self, position: Array) -> int:
-        flat = identifiability.FlatDirections(self.likelihood, self.coordinates, position)
-        if flat.count:
-            movements, count = flat.movements(self.reported.at), self.reported.weight_count
-            self.unidentified |= movements.any(axis=1)
-            self.warnings += identifiability.warnings(self.reported.names[:count], movements[:count])
-        return flat.count
+        sd, robust_sd = (each.reshape(()) for each in spread.errors(values))
+        return replace(_known(combination, values(spread.position[:, None])), sd=sd, robust_sd=robust_sd)
 
-    def _check_states(self, position: Array) -> None:
-        weights = self._weights(position)
-        swaps = states.interchangeable(self.likelihood, self.coordinates, weights)
-        self.warnings += [states.swap_warning(*swap) for swap in swaps]
+    def _marked(self, found: Findings, quantities: list[Quantity]) -> list[Quantity]:
+        self.warnings += found.warnings
+        parts = np.split(found.caveats.astype(str), np.cumsum([each.fixed.size for each in quantities])[:-1])
+        tables = [part.reshape(each.fixed.shape) for part, each in zip(parts, quantities, strict=True)]
+        return [
+            replace(each, caveats=table, unidentified=np.isin(table, _UNIDENTIFIED))
+            for each, table in zip(quantities, tables, strict=True)
+        ]
+
+    def _check_states(self, found: Findings, position: Array, uses_priors: bool) -> None:
+        weights = self.coordinates.weights(position[:, None])
+        found.tell_swaps(states.interchangeable(self.likelihood, self.coordinates, weights, uses_priors))
+        found.warnings += nests.warnings(self.story, weights)
         self.notes += states.unused(self.likelihood, self.coordinates, weights)
 
-    def _check_peaks(self, heights: list[float], positions: list[Array]) -> None:
-        if not any("interchangeable" in warning for warning in self.warnings):
-            own = np.flatnonzero(~self.unidentified[: self.reported.weight_count])
+    def _check_peaks(self, found: Findings, heights: list[float], positions: list[Array]) -> None:
+        if len(heights) > 1 and "label" not in found.caveats:
+            own = np.flatnonzero(found.caveats[: self.reported.weight_count] == "")
             values = [self.reported.at(position)[own] for position in positions]
-            self.warnings += peaks.twins(heights, values, [self.reported.names[at] for at in own])
+            found.warnings += peaks.twins(heights, values, [self.reported.names[at] for at in own])
+
+
+def _known(combination: Combination, values: Array) -> Quantity:
+    return Quantity(combination.text, "report", (), values, np.zeros((), bool), np.zeros((), bool))
+
+
+def _in_words(record: dict[str, float | None]) -> str:
+    interval = "" if record["low"] is None else f"; 94% interval {record['low']:.4g} to {record['high']:.4g}"
+    return "" if record["estimate"] is None else f" ({record['estimate']:.4g}{interval})"

@@ -2,79 +2,139 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from decisionlang.diagnostics import identifiability, standard_errors
+from decisionlang.diagnostics import differences, standard_errors
+from decisionlang.diagnostics.moves import Layout
+from decisionlang.diagnostics.player_errors import by_player
+from decisionlang.diagnostics.standard_errors import Covariance
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.errors import listed
 from decisionlang.inference.density import Density
 from decisionlang.inference.optimise import Optimum, curvature
 from decisionlang.ops.types import Array
+from decisionlang.results.quantity import Quantity
 from decisionlang.tasks.quantities import Reported
 
 _NEAR_EDGE = 1e-3
+_STEP = 1e-4
+_MOST_KEPT = 150
+_MOST_CROSSED = 500
 
 
-@dataclass(frozen=True)
 class Uncertainty:
-    errors: list[Array]
-    """Classical, then robust; NaN where an entry has none."""
-    notes: list[str]
-    failures: list[str]
-    """Why this is no optimum after all."""
-
-
-def at_optimum(
-    likelihood: Likelihood,
-    reported: Reported,
-    density: Density,
-    optimum: Optimum,
-    *,
-    is_mle: bool,
-    flat_directions: int,
-    unidentified: Array,
-) -> Uncertainty:
-    coordinates, position = reported.coordinates, optimum.position
-    # The search's own curvature is rougher, but costs nothing more.
-    hessian = curvature(density, position) if is_mle or optimum.curvature is None else optimum.curvature
-    edge = standard_errors.at_edge(coordinates, position, hessian)
-    objective = density.objective
-    classical = standard_errors.classical_root(objective, position, hessian, ~edge, flat_directions * is_mle)
-    robust = (
-        standard_errors.robust_root(likelihood, coordinates, position, classical)
-        if is_mle
-        else classical[:, :0]
-    )
-    slopes = identifiability.jacobian(reported.at, position)
-    errors = [standard_errors.errors(slopes, each) for each in (classical, robust)]
-
-    on_edge = _on_edge(reported, position, edge)
-    towards_bound = edge & ((coordinates.bounded_sides == 2) | (position < 0))
-    plateau = standard_errors.on_plateau(objective, position, classical, ~towards_bound)
-    runs_off = slopes[:, plateau].any(axis=1) & ~on_edge & ~unidentified
-    blank = on_edge | runs_off | (unidentified & is_mle)
-
-    names, count = np.array(reported.names), reported.weight_count
-    notes, failures = [], []
-    if on_edge.any():
-        notes.append(
-            f"on the edge of its prior's range, and so without a standard error: {listed(names[on_edge])}"
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        reported: Reported,
+        density: Density,
+        optimum: Optimum,
+        is_mle: bool,
+        flat_directions: int,
+    ) -> None:
+        self.reported, self.position, self.is_mle = reported, optimum.position, is_mle
+        coordinates, position, objective = reported.coordinates, optimum.position, density.objective
+        self._layout = Layout(coordinates)
+        self.notes: list[str] = []
+        found = by_player(objective, position, coordinates, self._layout, likelihood.dataset)
+        self._covariance = found = found or self._dense(density, optimum, flat_directions * is_mle)
+        self.root = np.hstack([found.shared, found.own])
+        self._robust = found.shared[:, :0]
+        if is_mle:
+            self._robust = standard_errors.robust_root(likelihood, coordinates, position, found.shared)
+        # A player's own value is fitted to that player's cluster alone, whose score is then 0.
+        self._is_own = np.array(
+            [each.per is not None and each.variable.axes[-1].from_data for each in coordinates.owners]
         )
-    if runs_off[:count].any():
-        advice = "Use `--method map` or `nuts`, and a prior" if is_mle else "Use a prior"
-        failures.append(
-            f"there is no best value for {listed(names[:count][runs_off[:count]])}: the likelihood "
-            "levels off without a peak, as when the features separate the choices perfectly, so the "
-            f"estimate is only where the search stopped. {advice} that limits the weight"
+        suspects = ~(found.edge & ((coordinates.bounded_sides == 2) | (position < 0))) & ~self._is_own
+        plateau = standard_errors.on_plateau(objective, position, found.shared, suspects & ~found.lost)
+        self.on_edge = self._on_edge(found.edge)
+        self.edge_names = set(np.array(reported.names)[self.on_edge])
+        self.runs_off = self._moved_by(plateau) & ~self.on_edge
+        self._lost = self._moved_by(found.lost) & ~self.on_edge
+        if self.on_edge.any():
+            names = listed(np.array(reported.names)[self.on_edge])
+            self.notes.append(f"on the edge of its prior's range, and so without a standard error: {names}")
+        if (
+            alone := (self._moved_by(found.lost & self._is_own) & self._lost)[: reported.weight_count]
+        ).any() and found.own.size:
+            self.notes.append(
+                f"no standard error for {listed(np.array(reported.names[: len(alone)])[alone], most=6)}: those rows "
+                "are too few, or too much alike, to give a best value. `--method map` or `nuts` would use the prior"
+            )
+
+    def _dense(self, density: Density, optimum: Optimum, flat_directions: int) -> Covariance:
+        position, nothing = optimum.position, np.zeros((len(optimum.position), 0))
+        if (self._layout.labels >= 0).sum() > _MOST_CROSSED:
+            self.notes.append(
+                f"no standard errors, since over {_MOST_CROSSED} `per` values depend on each other; `nuts` gives intervals"
+            )
+            return Covariance(nothing, nothing, np.zeros(len(position), bool), np.ones(len(position), bool))
+        # The search's own curvature is rougher, but costs nothing more.
+        hessian = (
+            curvature(density, position) if self.is_mle or optimum.curvature is None else optimum.curvature
         )
-    return Uncertainty([np.where(blank, np.nan, each) for each in errors], notes, failures)
+        edge = standard_errors.at_edge(self.reported.coordinates, position, np.diag(hessian))
+        root = standard_errors.classical_root(density.objective, position, hessian, ~edge, flat_directions)
+        return Covariance(root, nothing, edge, np.zeros(len(position), bool))
 
+    def _moved_by(self, coordinates: Array) -> Array:
+        nudges = np.random.default_rng(0).uniform(1e-4, 2e-4, len(coordinates)) * (1e-2 + abs(self.position))
+        return (
+            differences.along(self.reported.values, self.position, (nudges * coordinates)[:, None])[:, 0] != 0
+        )
 
-def _on_edge(reported: Reported, position: Array, edge: Array) -> Array:
-    width = np.ptp(reported.bounds, axis=0)
-    distance = abs(reported.at(position) - reported.bounds).min(axis=0)
-    owners = {reported.coordinates.owners[at].variable for at in np.flatnonzero(edge)}
-    near = distance < _NEAR_EDGE * np.where(np.isfinite(width), width, 1.0)
-    return near & ~reported.fixed & np.array([owner in owners for owner in reported.owners])
+    def _on_edge(self, edge: Array) -> Array:
+        reported, width = self.reported, np.ptp(self.reported.bounds, axis=0)
+        distance = abs(reported.at(self.position) - reported.bounds).min(axis=0)
+        owners = {reported.coordinates.owners[at].variable for at in np.flatnonzero(edge)}
+        near = distance < _NEAR_EDGE * np.where(np.isfinite(width), width, 1.0)
+        return near & ~reported.fixed & np.array([owner in owners for owner in reported.owners])
+
+    def _changes(self, function: Callable[[Array], Array], root: Array) -> Array:
+        if not root.size:
+            return function(self.position[:, None])[:, :0]
+        return differences.along(function, self.position, root * _STEP) / _STEP
+
+    def errors(self, function: Callable[[Array], Array]) -> list[Array]:
+        """Classical, then robust, by the delta method; NaN where nothing moves."""
+        lengths = [
+            np.linalg.norm(self._changes(function, each), axis=1) for each in (self.root, self._robust)
+        ]
+        return [np.where(each > 0, each, np.nan) for each in lengths]
+
+    def of_reported(self, blank: Array) -> list[Array]:
+        classical, robust = self.errors(self.reported.values)
+        robust[self._moved_by(self._is_own)] = np.nan
+        blank = blank | self.on_edge | self.runs_off | self._lost
+        return [np.where(blank, np.nan, each) for each in (classical, robust)]
+
+    def with_steps(self, quantities: list[Quantity]) -> list[Quantity]:
+        """With the root of the weights' covariance, where that is small enough to keep."""
+        if len(self.position) > _MOST_KEPT:
+            return quantities
+        found, labels = self._covariance, self._layout.labels
+        apart = [found.own * (labels == label)[:, None] for label in range(labels.max() + 1)]
+        steps = np.nan_to_num(self._changes(self.reported.values, np.hstack([found.shared, *apart])))
+        parts = np.split(steps, np.cumsum([each.fixed.size for each in quantities])[:-1])
+        return [
+            each
+            if each.kind == "report"
+            else replace(each, steps=part.T.reshape(part.shape[1], *each.fixed.shape))
+            for each, part in zip(quantities, parts, strict=True)
+        ]
+
+    def failures(self, runs_off: Array) -> list[str]:
+        """Why this is no optimum after all."""
+        count = self.reported.weight_count
+        if not runs_off[:count].any():
+            return []
+        advice = "Use `--method map` or `nuts`, and a prior" if self.is_mle else "Use a prior"
+        return [
+            f"there is no best value for {listed(np.array(self.reported.names)[:count][runs_off[:count]])}: the "
+            "likelihood levels off without a peak, as when the features separate the choices perfectly, so only "
+            f"a prior limits the weight, and the estimate is where the search stopped. {advice} that you believe"
+        ]

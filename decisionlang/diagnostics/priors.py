@@ -1,0 +1,151 @@
+"""Where a result comes from the prior: from its bound, or from the whole of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from decisionlang.analysis.combinations import own_names
+from decisionlang.data.weights import Values
+from decisionlang.diagnostics.moves import Layout
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.likelihood import Likelihood
+from decisionlang.graph.story import Weight
+from decisionlang.ops.types import Array
+
+_PRIOR_DRAWS = 4000
+_FEWEST_DRAWS = 100
+# Of the draws' ranks in the prior: a normal posterior passes with 0.88 of the prior's sd, within 0.25 sd of it.
+_LEAST_SPREAD, _MOST_SHIFT = 0.93 * 12**-0.5, 0.07
+# Mean over sd of the distance to a bound: 1 for a pile against it, and 1.32 for a peak just on it.
+_NEAR, _PILED = 2.5, 1.2
+# The outward slope times the mean distance: 1 for a pile, and 0.3 for a peak half an sd outside.
+_LEANING = 0.3
+_NEAREST_SHARE = 0.1
+_SMALL_PART, _LEAST_GAIN = 1e-4, 1e-7
+
+
+def _shared(coordinates: Coordinates) -> list[Weight]:
+    return [each for each in dict.fromkeys(coordinates.owners) if not each.per]
+
+
+def only_prior(coordinates: Coordinates, draws: Values) -> list[str]:
+    """The entries whose draws spread over their prior as its own would."""
+    rng, found = np.random.default_rng(0), []
+    for weight in _shared(coordinates):
+        table = draws[weight.variable].reshape(weight.excepted.size, -1)
+        if table.shape[1] < _FEWEST_DRAWS or (prior := _prior_draws(weight, coordinates, rng)) is None:
+            continue
+        for name, own, expected in zip(own_names(weight), table, np.sort(prior), strict=True):
+            ranks = np.searchsorted(expected, own) / _PRIOR_DRAWS
+            if ranks.std() > _LEAST_SPREAD and abs(ranks.mean() - 0.5) < _MOST_SHIFT:
+                found.append(name)
+    return found
+
+
+@np.errstate(all="ignore")
+def _prior_draws(weight: Weight, coordinates: Coordinates, rng: np.random.Generator) -> Array | None:
+    """[entries, draws]; None for an improper prior."""
+    shape = (*weight.excepted.shape, _PRIOR_DRAWS)
+    parameters = [np.broadcast_to(each[..., None], shape) for each in weight.parameters]
+    if weight.is_simplex:
+        parts = rng.gamma(parameters[0]) * ~coordinates.fixed(weight)[..., None]
+        return (parts / parts.sum(axis=-2, keepdims=True)).reshape(-1, _PRIOR_DRAWS)
+    if weight.prior.draw is None or (weight.prior.log_scale and np.isinf(weight.bounds[1]).any()):
+        return None
+    parameters = [
+        np.where(weight.excepted[..., None], each[~weight.excepted][0], each) for each in parameters
+    ]
+    return weight.prior.draw(rng, *parameters).reshape(-1, _PRIOR_DRAWS)
+
+
+def only_prior_at_mode(coordinates: Coordinates, position: Array, root: Array) -> list[str]:
+    """The entries whose mode and curvature are the prior's own. `root` is that of the covariance."""
+    layout, errors = Layout(coordinates), np.linalg.norm(root, axis=1)
+    chosen = np.flatnonzero((layout.labels < 0) & (errors > 0))
+    steps = np.zeros((len(position), len(chosen)))
+    steps[chosen, np.arange(len(chosen))] = errors[chosen] / 100
+    points = position[:, None] + np.hstack([steps, -steps, np.zeros((len(position), 1))])
+    above, below, here = np.split(coordinates.constrain(points).log_prior + 0 * points[0], [len(chosen), -1])
+    kept, shift = (2 * here - above - below) * 1e4, (above - below) * 50
+    return [layout.names[at] for at in layout.families[chosen[(kept > 0.88**2) & (abs(shift) < 0.25)]]]
+
+
+@dataclass(frozen=True)
+class Lean:
+    weight: Weight
+    entry: int
+    side: int
+    """0 for the lower bound, 1 for the upper."""
+
+    @property
+    def name(self) -> str:
+        return own_names(self.weight)[self.entry]
+
+    @property
+    def bound(self) -> float:
+        return float(self.weight.bounds[self.side].ravel()[self.entry])
+
+    @np.errstate(all="ignore")
+    def distances(self, weights: Values) -> Array:
+        values = weights[self.weight.variable].reshape(self.weight.excepted.size, -1)[self.entry]
+        return abs(np.log(values / self.bound) if self.weight.prior.log_scale else values - self.bound)
+
+    def gain(self, likelihood: Likelihood, weights: Values, step: float) -> float:
+        """From just inside the bound to just outside, per `step`. NaN where the model itself ends there."""
+        totals = []
+        for outward in (step, -step) if self.side else (-step, step):
+            table = weights[self.weight.variable].copy()
+            is_logged = self.weight.prior.log_scale
+            table.reshape(-1)[self.entry] = (
+                self.bound * np.exp(outward) if is_logged else self.bound + outward
+            )
+            with np.errstate(invalid="ignore"):
+                terms = likelihood.by_row(weights | {self.weight.variable: table})
+                totals.append(terms @ likelihood.dataset.multiplicity)
+        return (totals[0] - totals[1]) / 2 if np.isfinite(totals).all() else np.nan
+
+
+def bounds_of(coordinates: Coordinates) -> Iterator[Lean]:
+    """Shares cannot leave their range, whatever the prior."""
+    for weight in _shared(coordinates):
+        for side, bounds in enumerate(() if weight.is_simplex else weight.bounds):
+            is_real = np.isfinite(bounds) & ((bounds > 0) | (not weight.prior.log_scale))
+            for entry in np.flatnonzero(is_real & ~coordinates.fixed(weight)).tolist():
+                yield Lean(weight, entry, side)
+
+
+def leaning(
+    likelihood: Likelihood, coordinates: Coordinates, positions: Array, draws: Values
+) -> Iterator[Lean]:
+    """The bounds against which draws pile up while the likelihood still rises. `positions` is [dimension, draws]."""
+    felt = {
+        each for factor in likelihood.graph.story.factors for each in likelihood.graph.needed_by(factor.reads)
+    }
+    for lean in bounds_of(coordinates) if positions.shape[1] >= _FEWEST_DRAWS else ():
+        distances = lean.distances(draws)
+        if not distances.mean() < _NEAR * distances.std():
+            continue
+        if lean.weight.variable not in felt:
+            # Only a population reads it, whose spread may well be 0.
+            if lean.bound not in (0, 1) and distances.mean() < _PILED * distances.std():
+                yield lean
+            continue
+        nearest = positions[:, distances <= np.quantile(distances, _NEAREST_SHARE)].mean(
+            axis=1, keepdims=True
+        )
+        if 100 * lean.gain(likelihood, coordinates.weights(nearest), distances.mean() / 100) > _LEANING:
+            yield lean
+
+
+def stopped(
+    likelihood: Likelihood, coordinates: Coordinates, weights: Values, on_edge: Collection[str]
+) -> Iterator[Lean]:
+    """The bounds at which an optimum lies while the likelihood still rises."""
+    for lean in (each for each in bounds_of(coordinates) if each.name in on_edge):
+        other = Lean(lean.weight, lean.entry, 1 - lean.side).distances(weights).item()
+        step = _SMALL_PART * (other if np.isfinite(other) else 1.0)
+        if not lean.distances(weights).item() > other and lean.gain(likelihood, weights, step) > _LEAST_GAIN:
+            yield lean
