@@ -80,6 +80,10 @@ class Objective:
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return Point(position, float(value) if finite else -np.inf, gradient)
 
+    def curvature(self, position: np.ndarray) -> np.ndarray | None:
+        """Minus the Hessian, where there is a formula for it."""
+        return None
+
     def checked(self, check: Callable[[], None]) -> Callable[[np.ndarray], Point]:
         """The same function, with a chance to be interrupted before each evaluation."""
 

@@ -50,9 +50,10 @@ def maximise(
 
 
 def curvature(density: Density, position: np.ndarray) -> np.ndarray:
-    """Minus the Hessian, by central differences of the gradient."""
+    """Minus the Hessian: exact where the objective knows it, or by central differences of the gradient."""
     objective = density.objective
-    return dense_curvature(objective, objective(position), central=True)
+    exact = objective.curvature(position)
+    return dense_curvature(objective, objective(position), central=True) if exact is None else exact
 
 
 @np.errstate(all="ignore")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import threading
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
@@ -28,6 +30,8 @@ def fit_all(
     check_progress(progress)
     if request.by is None and (executor is not None or checkpoint is not None):
         raise UsageError.of("a scheduler, an executor or a checkpoint is for fits `--by` a column")
+    # Reading a large file leaves Python free, and importing JAX takes about as long.
+    threading.Thread(target=importlib.import_module, args=("jax",)).start()
     fitter = Fitter(sources, reading, request)
     whole = inputs.read(graph.story, data, also=[request.by], checked=request.by is None, **reading)
     result: Fit | GroupedFit
