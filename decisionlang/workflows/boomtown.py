@@ -70,7 +70,8 @@ def _simulate_and_fit(spec: Path, player: str, data: Path, seed: int, progress: 
 
 
 def _beside_truth(fit: Fit, truth: Mapping[str, float]) -> pl.DataFrame:
-    return fit.summary().select(
+    weights = fit.summary().filter(pl.col("name").is_in(list(truth)))
+    return weights.select(
         pl.col("name").alias("weight"),
         pl.col("name").replace_strict(truth).alias("true"),
         "estimate",

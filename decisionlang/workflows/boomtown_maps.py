@@ -62,7 +62,7 @@ def features_on(maps: dict[str, str], log: pl.DataFrame) -> dict[str, np.ndarray
     dataset = model._read(log.with_columns(tiles.alias(tiles_column("map"))), to_simulate=True)
     wanted = [f"{kind}_{part}" for kind in ("gold", "rock") for part in ("around", "amount", "distance")]
     marks = [dataset.story.values[name] for name in (*wanted, "obstacle")]
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for mark, table in zip(marks, dataset.evaluate([mark.node for mark in marks]), strict=True):
         table = table.astype(bool if mark.name == "obstacle" else float if "distance" in mark.name else int)
         stem = mark.name.removesuffix("_amount")
