@@ -11,7 +11,7 @@ from decisionlang.data.contradictions import at_chosen
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.merging import merge
 from decisionlang.data.weights import Values
-from decisionlang.engine import faults
+from decisionlang.engine import faults, logit_sums
 from decisionlang.engine.staging import Sites, Staged
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
@@ -21,6 +21,7 @@ from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
 
 _MOST_COLUMN_ENTRIES = 100_000_000
+_MANY_ROWS = 100_000
 # Below this, exp cannot overflow, even summed over many options.
 SAFE_EXPONENT = 600.0
 
@@ -112,9 +113,11 @@ class Logit(Direct):
     ) -> None:
         self.coefficients = form.coefficients
         self._evaluator = Evaluator(form.coefficients)
-        examples, kinds = merge(found, len(rows))
-        self.sites = Contrasts(*(each[..., examples] for each in found))
-        super().__init__(decision, dataset, rows, kinds, len(examples))
+        self.sites, kinds = found, np.arange(len(rows))
+        if _worth_merging(found, len(rows)):
+            examples, kinds = merge(found, len(rows))
+            self.sites = Contrasts(*(each.take(examples, axis=-1) for each in found))
+        super().__init__(decision, dataset, rows, kinds, self.sites.offset.shape[-1])
 
     def parameters(self, xp: Library, known: Values) -> list[Array]:
         return self._evaluator(known, xp)
@@ -130,12 +133,7 @@ class Logit(Direct):
 
     def derivatives(self, coefficients: Array) -> tuple[Array, Array]:
         """The log likelihood's gradient by the coefficients, and minus its Hessian."""
-        odds, _, total = rival_odds(NUMPY, list(coefficients), self.sites)
-        columns, count = self.sites.columns, len(coefficients)
-        weighed = columns * (odds / total)
-        means = weighed.sum(axis=1)
-        squares = (weighed * self.repeats).reshape(count, -1) @ columns.reshape(count, -1).T
-        return -means @ self.repeats, squares - (means * self.repeats) @ means.T
+        return logit_sums.sums(*self.sites, self.repeats, coefficients)[1:]
 
 
 class PanelLogit(Direct):
@@ -169,6 +167,14 @@ class PanelLogit(Direct):
         return -(top + xp.log(total))
 
 
+def _worth_merging(found: Contrasts, rows: int) -> bool:
+    """If even a tenth of many rows had a twin, about 20 would meet theirs in a sample of this size."""
+    if rows < _MANY_ROWS:
+        return True
+    some = np.random.default_rng(0).choice(rows, int(20 * rows**0.5), replace=False)
+    return len(some) - len(merge([each.take(some, axis=-1) for each in found], len(some)).examples) > 20
+
+
 def rival_odds(
     xp: Library, coefficients: list[Array], sites: Contrasts, guarded: bool = True
 ) -> tuple[Array, Array, Array]:
@@ -185,18 +191,22 @@ def rival_odds(
 @np.errstate(all="ignore")
 def _contrasts(form: LinearForm, decision: Factor, dataset: Dataset, rows: Array) -> tuple[Array, Array]:
     axes = decision.domain.axes
-    chosen = dataset.values[decision.cell][rows].astype(np.int32)[None]
+    chosen = dataset.values[decision.cell][rows].astype(np.intp)[None]
     others = np.arange(len(axes[0]) - 1)[:, None]
     others = others + (others >= chosen)
 
-    def table(node: nodes.Node) -> Array:
-        return over_rows(at_rows(dataset.evaluate([nodes.spread(node, axes)])[0], rows), len(rows))
+    on_rows = [each * len(dataset) + rows for each in (others, chosen)]
 
-    is_open = np.take_along_axis(table(decision.domain.open), others, 0)
+    def sides(node: nodes.Node) -> list[Array]:
+        """Its values for the other options, and for the chosen one."""
+        values = dataset.evaluate([nodes.spread(node, axes)])[0]
+        return [values.take(each) for each in ((others, chosen) if values.shape[-1] == 1 else on_rows)]
+
+    is_open = sides(decision.domain.open)[0]
+    is_any_closed = not (is_open == 1).all()
 
     def contrast(node: nodes.Node, closed: float) -> Array:
-        values = table(node)
-        difference = np.take_along_axis(values, others, 0) - np.take_along_axis(values, chosen, 0)
-        return np.where(is_open == 0, closed, difference * is_open)
+        difference = np.subtract(*sides(node))
+        return np.where(is_open == 0, closed, difference * is_open) if is_any_closed else difference
 
     return np.stack([contrast(column, 0.0) for column in form.columns]), contrast(form.offset, -np.inf)

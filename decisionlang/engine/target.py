@@ -31,7 +31,11 @@ class LogDensity:
         self.likelihood, self.coordinates = likelihood, coordinates
         hidden = likelihood.hidden
         self.fuse_matmul = bool(hidden and hidden.fuse_matmul)
-        self.arrays = (
+
+    @cached_property
+    def arrays(self) -> Any:
+        likelihood, hidden = self.likelihood, self.likelihood.hidden
+        return (
             likelihood.learning.arrays,
             [
                 panels.in_strips(part)

@@ -22,9 +22,10 @@ from decisionlang.engine.room import Room
 from decisionlang.engine.target import LogDensity
 from decisionlang.errors import DataError, SpecError, UsageError
 from decisionlang.graph.factors import FactorGraph
+from decisionlang.inference import linear_logits
 from decisionlang.inference.density import Density, NoFiniteStart
 from decisionlang.inference.nuts import Samples, sample
-from decisionlang.inference.optimise import maximise
+from decisionlang.inference.optimise import Optimum, maximise
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
 from decisionlang.tasks import copies
@@ -178,14 +179,19 @@ class _Fitting:
             "incomplete": samples.interrupted,
         }
 
-    def _optimise(self) -> dict[str, Any]:
+    def _peaks(self) -> tuple[Density, list[Optimum]]:
         settings, whole = self.settings, self.log_density
+        if settings.method == "mle" and (exact := linear_logits.solve(self.likelihood, self.coordinates)):
+            return exact[0], [exact[1]]
         density = Density(
             getattr(whole, settings.method), whole.arrays, self.coordinates.dimension, whole.fuse_matmul
         )
         density = self._shared(density)
         search = functools.partial(maximise, density, progress=settings.progress)
-        optima = self._from_starts(search, self.coordinates.unconstrain(settings.init))
+        return density, self._from_starts(search, self.coordinates.unconstrain(settings.init))
+
+    def _optimise(self) -> dict[str, Any]:
+        settings, (density, optima) = self.settings, self._peaks()
         best = next(
             (each for each in optima if each.converged and each.value > optima[0].value - 1e-6), optima[0]
         )
