@@ -109,19 +109,9 @@ def read_text(path: FilePath, error: type[DecisionError]) -> str:
 
 def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     """Refuses, before any long work, a path that `replacing` could not or should not write."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    if os.path.isdir(target):
-        raise UsageError.of(f"cannot write `{path}`: it is a folder", hint="name a file inside it")
-    if not os.path.isdir(target.parent):
-        raise UsageError.of(f"cannot write `{path}`: there is no folder `{Path(path).parent}`")
-    if os.path.isfile(target):
-        sources = map(os.path.expanduser, inputs)
-        if any(os.path.exists(source) and target.samefile(source) for source in sources):
-            raise UsageError.of(f"`{path}` is an input, and would be overwritten", hint="choose another name")
-        if not os.access(target, os.W_OK):
-            raise UsageError.of(f"cannot write `{path}`: it is read-only")
-    if not _is_stream(path) and not os.access(target.parent, os.W_OK | os.X_OK):
-        raise UsageError.of(f"cannot write `{path}`: its folder is read-only")
+    with _draft(path, inputs) as draft:
+        if not _is_stream(path):
+            draft.touch()
 
 
 def make_folder(path: Path) -> Path:
@@ -135,21 +125,46 @@ def make_folder(path: Path) -> Path:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Yields a path to write, which becomes `path` only if the block succeeds."""
-    check_destination(path)
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    try:
-        if _is_stream(path):
-            yield Path(path)
-            return
-        # In a folder of its own, the draft keeps its name and gets a new file's ordinary permissions.
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
-            draft = Path(folder, Path(path).name)
-            yield draft
-            if target.exists():
+    with _draft(path, ()) as draft:
+        yield draft
+        if not _is_stream(path):
+            if (target := _target(path)).exists():
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)
+
+
+@contextmanager
+def _draft(path: FilePath, inputs: Iterable[FilePath]) -> Iterator[Path]:
+    target = _target(path)
+    if os.path.isdir(target) or os.fspath(path).endswith(("/", os.sep)):
+        raise UsageError.of(f"cannot write `{path}`: it is a folder", hint="name a file inside it")
+    if _is_stream(path):
+        with _writing(path):
+            yield Path(path)
+        return
+    if not os.path.isdir(target.parent):
+        raise UsageError.of(f"cannot write `{path}`: there is no folder `{Path(path).parent}`")
+    if os.path.isfile(target):
+        sources = map(os.path.expanduser, inputs)
+        if any(os.path.exists(source) and target.samefile(source) for source in sources):
+            raise UsageError.of(f"`{path}` is an input, and would be overwritten", hint="choose another name")
+        if not os.access(target, os.W_OK):
+            raise UsageError.of(f"cannot write `{path}`: it is read-only")
+    # In a folder of its own, the draft keeps its name and gets a new file's ordinary permissions.
+    with _writing(path), tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
+        yield Path(folder, Path(path).name)
+
+
+@contextmanager
+def _writing(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except OSError as fault:
         raise UsageError.of(f"cannot write `{path}`: {_reason(fault)}") from None
+
+
+def _target(path: FilePath) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def _is_stream(path: FilePath) -> bool:

@@ -113,7 +113,7 @@ def unreadable(
     if expected == BOOL_OPTIONS and not many:
         return table.fault(column, rows, "is not a bool", span, "write 1 or 0, true or false, or yes or no")
     word = as_text(table.frame[column].slice(table.first(rows), 1)).item() or ""
-    problem = f"is not an option of `{expected}`"
+    problem, if_blank = f"is not an option of `{expected}`", _blank_hint(word.strip())
     if many:
         find = option_finder(expected)
         words = _listed_words(word, find)
@@ -123,7 +123,7 @@ def unreadable(
     forms = written_forms(expected)
     known = listed((" = ".join(names) for names in forms), last="or")
     guess = did_you_mean(word[:60].strip(), [name for names in forms for name in names if not name.isdigit()])
-    hint = guess or "; ".join(filter(None, [f"a cell may hold {known}", _blank_hint(word.strip())]))
+    hint = guess or "; ".join(filter(None, [f"a cell may hold {known}", if_blank]))
     return table.fault(column, rows, problem, span, hint)
 
 

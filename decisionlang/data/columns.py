@@ -16,8 +16,8 @@ from decisionlang.ops.types import OptionSet
 
 _MOST_SUGGESTIONS = 12
 
-Cells = Literal["text", "codes", "numbers"]
-"""What may be lost in reading: nothing; how a whole number was written; or how any number or blank was."""
+Cells = Literal["text", "times", "codes", "numbers"]
+"""What a column holds, from the kind whose spelling matters most to that whose spelling matters least."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from decisionlang.data.table import DecimalMark, Table, check_size
 from decisionlang.errors import DataError, DecisionError, counted
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
-_ROWS_PER_BATCH = 50_000
+_ROWS_PER_BATCH = 2_000
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _filled_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[s
     try:
         for cells, first, last in _records(io.StringIO(body), header.separator, strict=True):
             lines_read = header.last_line + last
-            if not is_empty(cells):
+            if cells and (cells[0].strip() or not is_empty(cells)):
                 yield cells, first
     except csv.Error:
         raise DataError.of(
@@ -162,6 +162,9 @@ def _checked_rows(body: str, name: str, header: _Header) -> Iterator[tuple[list[
     row_names = int(_has_row_name(first_row, width, body))
     spare = max(0, len(first_row) - row_names - width)
     for cells, line in itertools.chain([(first_row, first_line)], rows):
+        if len(cells) == width and not (row_names or spare):
+            yield cells, line
+            continue
         cells = cells[row_names:]
         # Spare blank cells are harmless only on every line: on one, `1,5` may have pushed the rest along.
         if spare and len(cells) == width:

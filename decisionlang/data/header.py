@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from decisionlang.data.columns import Cells, Wanted
 from decisionlang.data.words import as_name, folded
@@ -51,7 +51,7 @@ class Selection:
     def cells(self, column: str) -> Cells:
         """A column that is passed on, or read in two ways, is read in the way that loses least."""
         ways = set() if self.all_columns else self._cells.get(self._name(column), set())
-        return "text" if "text" in ways or not ways else "codes" if "codes" in ways else "numbers"
+        return min(ways, key=get_args(Cells).index, default="text")
 
     def kept(self, header: Sequence[str], place: str) -> dict[int, str]:
         """The position of each column to keep, and a name that no other has."""

@@ -33,7 +33,7 @@ def is_json(content: Content, name: str) -> bool:
 def read_json(content: Content, name: str, selection: Selection) -> Table:
     if content.view[: len(_MARK)] == _MARK:
         content = Content(content.view[len(_MARK) :])
-    if _ARRAY.match(content.view) and not name.lower().endswith(_SUFFIXES):
+    if _ARRAY.match(content.view):
         return read_object(_parse(content.view[:], name, 1), selection, name)
     check_size(name, count := line_count(content), selection.least_width)
     if count > _SAMPLE_LINES and (table := _like_the_first_lines(content, name, selection, count)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from decisionlang.data.words import (
     distinct_integers,
     distinct_texts,
 )
-from decisionlang.errors import DataError, Span
+from decisionlang.errors import DataError, Diagnostic, Span
 
 # Long ids as a spreadsheet or a float leaves them.
 _ROUNDED_ID = r"^[0-9][.,][0-9]+(E\+(1[1-9]|[2-9][0-9])|e\+(1[5-9]|[2-9][0-9]))$"
@@ -71,6 +72,24 @@ def _in_natural_order(names: pl.Series) -> pl.Series:
     padded = padded.str.replace_all(f"0*([0-9]{{{width}}})", "\0${1}")
     by = pl.when(number.is_finite()).then(number), padded, name
     return names.to_frame().select(name.sort_by(by, nulls_last=True)).to_series()
+
+
+def case_warning(table: Table, column: str, span: Span | None) -> Diagnostic | None:
+    """Labels that differ only in letter case stay apart, as ids may; but names seldom do so on purpose."""
+    if table.frame[column].dtype.is_numeric():
+        return None
+    positions, texts = distinct_texts(table.frame[column])
+    if not texts.str.strip_chars().str.to_lowercase().is_duplicated().any():
+        return None
+    names = as_labels(texts).unique().sort()
+    if not len(twins := names.filter(names.str.to_lowercase().is_duplicated())):
+        return None
+    one, other = twins.filter(twins.str.to_lowercase() == twins.str.to_lowercase()[0])[:2]
+    problem = f"differs from `{other}` only in letter case, and is kept apart from it"
+    rows = (as_labels(texts) == one).to_numpy()[positions]
+    return replace(
+        table.fault(column, rows, problem, span, "if they are the same, write them alike"), severity="warning"
+    )
 
 
 def _refuse_rounded(table: Table, column: str, rounded: np.ndarray, span: Span | None) -> None:

@@ -2,112 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from decisionlang.analysis.lints import reads_decision
-from decisionlang.data import grids, recurrence, schema, selection
-from decisionlang.data.columns import Wanted, find_columns
+from decisionlang.data import grids, needs, recurrence, selection
 from decisionlang.data.contradictions import check_cells, notes_on_decisions
 from decisionlang.data.dataset import Dataset
+from decisionlang.data.keys import case_warning
 from decisionlang.data.listing import on_a_line, runs_down
 from decisionlang.data.long_rows import LongRows
+from decisionlang.data.needs import Reading, hidden_names
 from decisionlang.data.reading import read_table
 from decisionlang.data.row_weights import read_row_weights
 from decisionlang.data.table import Table
 from decisionlang.data.values import CellReader
-from decisionlang.errors import DataError, UsageError, did_you_mean, listed
+from decisionlang.errors import DataError, Diagnostic
 from decisionlang.graph.nodes import Node, Role
-from decisionlang.graph.story import Keep, Long, Story
+from decisionlang.graph.story import Story
 from decisionlang.ops.types import Array
 
-
-@dataclass(frozen=True)
-class Reading:
-    where: Keep | None = None
-    score_where: Keep | None = None
-    hide: tuple[str, ...] = ()
-    blank: tuple[str, ...] = ()
-    also: tuple[str, ...] = ()
-    """Columns that the caller needs, beyond the spec's."""
-    to_simulate: bool = False
-    """Decisions and responses will be drawn, so they are not read; every other column is kept."""
-    row_weights: str | None = None
-    """One of `also`."""
-    to_predict: bool = False
-    """A decision without a column is hidden, and nothing is `checked`, as features may yet change."""
-    checked: bool = True
-    """Without it, decisions and memories are not worked out: enough to split the data into groups."""
-
-
-_Wants = dict[Any, list[Wanted | None]]
-"""By variable, and under "keys", "long" and "also"."""
+__all__ = ["Reading", "hidden_names", "load"]
 
 
 def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compile | None = None) -> Dataset:
     hidden = hidden_names(story, reading.hide)
-    keeps = [*story.keeps, *filter(None, [reading.where])]
-    wanted = _wanted(
-        story, reading, keeps, hidden | {each.name for each in story.decisions if reading.to_predict}
-    )
-    flat = [want for wants in wanted.values() for want in wants if want]
-    lines = read_table(source, flat, blank=reading.blank, all_columns=reading.to_simulate)
-    columns = _find(lines, wanted)
-    _refuse_peeking(story, columns)
+    optional = {decision.name for decision in story.decisions if reading.to_predict}
+    wanted = needs.wanted_by(story, reading, hidden | optional)
+    lines = read_table(source, needs.flat(wanted), blank=reading.blank, all_columns=reading.to_simulate)
+    columns = needs.find(story, lines, wanted)
     if reading.to_predict:
-        hidden |= {each.name for each in story.decisions if columns[each.cell] == [None]}
-        wanted = _wanted(story, reading, keeps, hidden)
-    keys = columns["keys"]
-    rows = (
-        _long_rows(story, story.long, lines, wanted, columns)
-        if story.long
-        else selection.Rows(lines, columns)
-    )
-
-    kept, messages = selection.kept_rows(keeps, rows)
+        hidden |= {decision.name for decision in story.decisions if columns[decision.cell] == [None]}
+        wanted = needs.wanted_by(story, reading, hidden)
+    rows = _rows(story, lines, wanted, columns)
+    kept, notes = selection.kept_rows([*story.keeps, *filter(None, [reading.where])], rows)
     rows.check(kept)
-    order, opens, warnings = selection.in_story_order(story, rows.table, kept, keys)
-    counted = rows.holds(reading.score_where, order) if reading.score_where else np.ones(len(order), bool)
-    if reading.score_where and not counted.any():
-        raise DataError.of("this condition leaves no row to count", reading.score_where.span)
-    reader = CellReader(story, rows.table.take(order), rows.listing(order), warnings)
-    if reader.size_story(columns, keys):
-        story = reader.story
-        columns = _find(lines, _wanted(story, reading, story.keeps, hidden))
-    values = _boundaries(story, opens) | reader.values(columns, hidden, reading.to_simulate)
 
-    keys = columns.pop("keys") + columns.pop("long")[1:]
-    named = dict(zip(reading.also, columns.pop("also"), strict=True))
-    dataset = Dataset(
-        story,
-        grids.with_tiles(reader.table, values, columns),
-        order,
-        values,
-        counted,
-        columns,
-        keys,
-        named,
-        messages + warnings,
-        listing=reader.listing,
-    )
+    def read(order: Array) -> Dataset:
+        reader, found = CellReader(story, rows.table.take(order), rows.listing(order), []), dict(columns)
+        if reader.size_story(found, found["keys"]):
+            found = needs.find(reader.story, lines, needs.wanted_by(reader.story, reading, hidden))
+        values = reader.values(found, hidden, reading.to_simulate)
+        keys = found.pop("keys") + found.pop("long")[1:]
+        named = dict(zip(reading.also, found.pop("also"), strict=True))
+        table, counted = grids.with_tiles(reader.table, values, found), _counted(rows, order, reading)
+        return Dataset(
+            reader.story,
+            table,
+            order,
+            values,
+            counted,
+            found,
+            keys,
+            named,
+            reader.warnings,
+            listing=reader.listing,
+        )
+
+    try:
+        order, opens, warnings = selection.in_story_order(story, rows.table, kept, columns["keys"])
+    except DataError as error:
+        # One run reports the other columns too.
+        try:
+            read(kept)
+        except DataError as others:
+            raise DataError(*dict.fromkeys(error.diagnostics + others.diagnostics)) from None
+        raise
+    dataset = read(order)
+    dataset.values.update(_boundaries(dataset.story, opens))
+    dataset.messages[:0] = notes + warnings + _case_warnings(dataset)
     if reading.row_weights:
-        dataset = replace(dataset, row_weights=read_row_weights(dataset, named[reading.row_weights]))
+        dataset = replace(dataset, row_weights=read_row_weights(dataset, dataset.named[reading.row_weights]))
     if reading.checked and not (reading.to_simulate or reading.to_predict):
-        recurrence.resolve(story, values, len(dataset), compile)
+        recurrence.resolve(dataset.story, dataset.values, len(dataset), compile)
         check_cells(dataset)
         dataset.messages.extend(notes_on_decisions(dataset, hidden))
     return dataset
 
 
-def _find(table: Table, wanted: _Wants) -> dict[Any, Any]:
-    found = iter(find_columns(table, [want for wants in wanted.values() for want in wants if want]))
-    return {key: [want and next(found) for want in wants] for key, wants in wanted.items()}
-
-
-def _long_rows(story: Story, long: Long, lines: Table, wanted: _Wants, columns: dict[Any, Any]) -> LongRows:
+def _rows(story: Story, lines: Table, wanted: needs.Wants, columns: dict[Any, Any]) -> selection.Rows:
+    if not (long := story.long):
+        return selection.Rows(lines, columns)
     plain: list[Any] = [each.variable for each in story.features if not runs_down(long, each)]
     plain += [each.cell for each in story.decisions if not runs_down(long, each)] + ["keys", "also"]
     by_column = {
@@ -122,54 +98,20 @@ def _long_rows(story: Story, long: Long, lines: Table, wanted: _Wants, columns: 
     return LongRows(long, lines, columns, option_column, keys, by_column, depth)
 
 
-def hidden_names(story: Story, hide: Sequence[str]) -> set[str]:
-    known = [each.name for each in story.decisions] + [
-        each.variable.name for each in story.features if each.many
-    ]
-    for name in hide:
-        if name not in known:
-            hint = did_you_mean(name, known) or f"the spec has {listed(known)}"
-            raise UsageError.of(
-                f"only a decision or a `many` feature can be hidden, and `{name}` is neither", hint=hint
-            )
-    return set(hide)
+def _counted(rows: selection.Rows, order: Array, reading: Reading) -> Array:
+    if not reading.score_where:
+        return np.ones(len(order), bool)
+    if not (counted := rows.holds(reading.score_where, order)).any():
+        raise DataError.of("this condition leaves no row to count", reading.score_where.span)
+    return counted
 
 
-def _wanted(story: Story, reading: Reading, keeps: list[Keep], hidden: set[str]) -> _Wants:
-    drawn = {response.variable for response in story.responses} if reading.to_simulate else set()
-    raw = [column for keep in (*keeps, reading.score_where) if keep for column in keep.columns]
-    wanted: _Wants = {
-        feature.variable: schema.feature_columns(
-            on_a_line(story.long, feature), feature.variable in drawn or feature.variable.name in hidden
-        )
-        for feature in story.features
-    }
-    for column in raw:
-        name = column.variable.name
-        advice = f'a bare name here is a column; for text, write `"{name}"`'
-        wanted[column.variable] = [
-            Wanted(
-                name, (name,), column.variable.span, advice=advice, shared=True, cells=schema.cells_of(column)
-            )
-        ]
-    for decision in story.decisions:
-        wanted[decision.cell] = [
-            schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
-        ]
-    wanted["keys"] = [Wanted(name, (name,), story.group_span) for name in story.group or ()]
-    wanted["keys"] += [Wanted(name, (name,), story.order_span, cells="numbers") for name in story.order or ()]
-    long = story.long
-    wanted["long"] = [Wanted(name, (name,), long.span) for name in (long.column, long.key)] if long else []
-    wanted["also"] = [Wanted(name, (name,), shared=True) for name in reading.also]
-    return wanted
-
-
-def _refuse_peeking(story: Story, columns: selection.Columns) -> None:
-    decided = {columns[decision.cell][0]: decision.name for decision in story.decisions}
-    for feature in story.features:
-        for column in filter(None, columns[feature.variable]):
-            if column in decided:
-                raise DataError(reads_decision(feature.variable, decided[column]))
+def _case_warnings(dataset: Dataset) -> list[Diagnostic]:
+    story, listing = dataset.story, dataset.listing
+    keys = [(dataset.table, column, story.group_span) for column in dataset.keys[: len(story.group or ())]]
+    if story.long and listing and listing.options.are_slots:
+        keys.append((listing.lines, listing.column, story.long.span))
+    return [warning for key in keys if (warning := case_warning(*key))]
 
 
 def _boundaries(story: Story, opens: Array) -> dict[Node, Array]:

@@ -82,6 +82,7 @@ class Table:
     def cell(self, row: int, column: str) -> str:
         """A cell as a message shows it."""
         text = as_text(self.frame[column].slice(int(row), 1)).item() or ""
+        text = text.removesuffix(".0") if self.frame.schema[column].is_float() else text
         text = "".join(letter if letter.isprintable() else " " for letter in text[:200]).strip()
         return text if len(text) <= _LONGEST_CELL_SHOWN else text[:_LONGEST_CELL_SHOWN] + "..."
 

@@ -107,15 +107,22 @@ class CellReader:
         if feature.labels:
             yield from self._labelled[variable.name]
             return
+        faults: list[Diagnostic] = []
         for column in columns:
             if self.listing and _names_a_slot(feature):
                 yield cells.among(table, column, self.listing.labels, NO_OPTION)
                 continue
-            entry = schema.read_entry(table, feature, column)
+            try:
+                entry = schema.read_entry(table, feature, column)
+            except DataError as error:
+                faults += error.diagnostics
+                continue
             is_number = column and variable.type.kind is Kind.NUMBER
             if is_number and (caution := cells.outlying_codes(table, column, entry, variable.span)):
                 self._cautions.setdefault(variable.name, []).append(caution)
             yield from entry.reshape(-1, len(table))
+        if faults:
+            raise DataError(*faults)
 
     def _decision(self, decision: Factor, column: Any, is_hidden: bool) -> Array:
         if is_hidden:

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+import functools
+import io
+import re
+import zipfile
+import zlib
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from decisionlang import limits
 from decisionlang.data.header import HEADER_SEARCH_LINES, Likeness, Selection
 from decisionlang.data.regular import empty_rows
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, listed
+from decisionlang.files import UNPACKED_BYTES
+
+_SHEET_CELLS = limits.TABLE_CELLS // 20
+_FAR_COLUMN = re.compile(rb'c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
+_ROW = re.compile(rb'row r="([0-9]{1,9})"[^>/]*>')
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 def read_workbook(raw: bytes, name: str, selection: Selection) -> Table:
     import fastexcel
 
     try:
+        if raw.startswith(b"PK"):
+            _check_size(raw, name)
         book = fastexcel.read_excel(raw)
         sheet, header_row = _find_sheet(book, name, selection)
-        cells = _exact_text(_load(book, sheet, "string"), _load(book, sheet, "float"))
-    except fastexcel.FastExcelError as fault:
+        cells = _exact_text(book, sheet)
+    except (fastexcel.FastExcelError, *_DAMAGE) as fault:
         reason = str(fault).partition("\n")[0]
         raise DataError.of(f"cannot read {name} as an Excel workbook: {reason}") from None
     header = tuple(cell or "" for cell in cells.row(header_row))
@@ -29,6 +43,25 @@ def read_workbook(raw: bytes, name: str, selection: Selection) -> Table:
     frame = pl.DataFrame({column: body.to_series(position) for position, column in kept.items()})
     table = Table(frame, name, np.arange(body.height) + header_row + 2, "line", header)
     return table.take(~empty_rows(body).to_numpy())
+
+
+def _check_size(raw: bytes, name: str) -> None:
+    """The reader makes room for a sheet's whole rectangle, and ends the process if it cannot."""
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > UNPACKED_BYTES:
+            raise DataError.of(f"cannot read {name}: it is past the limit of {UNPACKED_BYTES:,} bytes")
+        for part in archive.namelist():
+            sheet = archive.read(part) if "worksheets/" in part else b""
+            if columns := set(_FAR_COLUMN.findall(sheet)):
+                column = max(columns, key=lambda letters: (len(letters), letters))
+                width = functools.reduce(lambda number, letter: 26 * number + letter - ord("@"), column, 0)
+                height = max(map(int, _ROW.findall(sheet)), default=1)
+                if width * height > _SHEET_CELLS:
+                    raise DataError.of(
+                        f"a sheet of {name} reaches to column {column.decode()} and row {height}, "
+                        f"which is past the limit of {_SHEET_CELLS:,} cells",
+                        hint="delete any stray cell far from the table, or save the table as CSV",
+                    )
 
 
 def _load(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
@@ -55,10 +88,14 @@ def _find_sheet(book: Any, name: str, selection: Selection) -> tuple[str, int]:
     return sheets[0], found[sheets[0]][1]
 
 
-def _exact_text(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """The reader rounds a number that it turns into text, so those are put back."""
-    columns = []
+def _exact_text(book: Any, sheet: str) -> pl.DataFrame:
+    """The reader rounds a number that it turns into text, and spells a vast one out as if it were exact."""
+    texts, numbers, columns = _load(book, sheet, "string"), _load(book, sheet, "float"), []
+    # Read as bools, cells of text are null.
+    truths = functools.cache(lambda: _load(book, sheet, "boolean"))
     for text, number in zip(texts, numbers, strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        if (vast := (number.abs() >= 2**53).fill_null(False)).any():
+            rounded |= vast & truths()[text.name].is_not_null()
         columns.append(number.cast(pl.String).zip_with(rounded, text).alias(text.name))
     return pl.DataFrame(columns)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from decisionlang.errors import DataError
+from decisionlang.errors import DataError, UsageError
 from decisionlang.files import FilePath, read_bytes, replacing
 from decisionlang.results import netcdf
 from decisionlang.results.fit import Fit, GroupedFit
@@ -22,10 +23,21 @@ FORMAT_VERSION = 1
 _VERSION_ATTRIBUTE = "decisionlang_format"
 _OWN_GROUP = "decisionlang"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_INPUT_SUFFIXES = ".dec .csv .tsv .txt .dat .gz .parquet .json .jsonl .ndjson .xlsx .xls"
 _PLAIN_FIELDS = ("method", "rows", "converged", "warnings", "notes", "sources", "options", "seed")
 
 
+def check_fit_destination(path: FilePath) -> None:
+    """A fit does not know its data's path, so it takes the place of no file that could be an input."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() in _INPUT_SUFFIXES.split() and os.path.isfile(file) and not is_saved_fit(file):
+        raise UsageError.of(
+            f"`{path}` is not a saved fit, and would be overwritten", hint="end the name in .nc"
+        )
+
+
 def save_fit(fit: Fit | GroupedFit, path: FilePath, *, data: bool = True) -> None:
+    check_fit_destination(path)
     content = io.BytesIO()
     with netcdf.in_memory(content, "w") as root:
         root.attrs[_VERSION_ATTRIBUTE] = FORMAT_VERSION

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.listing import Listing
+from decisionlang.data.words import as_labels
 from decisionlang.engine.answers import Answer
 from decisionlang.graph import nodes
 from decisionlang.graph.nodes import Role, Variable
@@ -17,11 +19,16 @@ from decisionlang.ops.types import Array, Kind, Type
 
 def key_columns(dataset: Dataset) -> dict[str, Any]:
     """The keys; and where options stay in slots, the label that each slot has on each row."""
-    columns: dict[str, Any] = {key: dataset.table.frame[key] for key in dataset.keys}
+    columns: dict[str, Any] = {key: _as_label(dataset.table.frame[key]) for key in dataset.keys}
     if (listing := dataset.listing) and listing.shown.are_slots:
         for slot, codes in zip(listing.options.options, listing.codes, strict=True):
             columns[f"{listing.column.strip()}[{slot}]"] = listing.labels, codes
     return columns
+
+
+def _as_label(cells: pl.Series) -> pl.Series:
+    """Without the stray spaces, or the `.0`, that saving a file may have added."""
+    return as_labels(cells) if cells.dtype == pl.String else cells
 
 
 def answer_columns(dataset: Dataset, answer: Answer) -> dict[str, Any]:
