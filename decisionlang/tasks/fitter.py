@@ -76,9 +76,12 @@ class Fitter:
 
     @cached_property
     def story(self) -> Story:
-        first = Source(*next(iter(self.sources.items())))
         # Threads may race to build it, and all must end up with the same one.
-        return vars(self).setdefault("story", build_story(gather(first, self.sources.__getitem__)[0]))
+        return vars(self).setdefault("story", self.story_with(""))
+
+    def story_with(self, statements: str) -> Story:
+        name, text = next(iter(self.sources.items()))
+        return build_story(gather(Source(name, f"{text}\n{statements}"), self.sources.__getitem__)[0])
 
     def read(self, data: Any) -> Dataset:
         return inputs.read(self.story, data, also=[self.request.by], quiet=True, **self.reading)
