@@ -151,8 +151,8 @@ def blanks(table: Table, column: str) -> np.ndarray:
     if table.frame[column].dtype.is_numeric():
         return np.isnan(parse_numbers(table, column, None)[0])
     if not table.blank:
-        texts = as_text(table.frame[column]).str.strip_chars()
-        return texts.is_in(list(BLANK_WORDS)).fill_null(True).to_numpy()
+        stripped = as_text(table.frame[column]).str.strip_chars()
+        return stripped.is_in(list(BLANK_WORDS)).fill_null(True).to_numpy()
     positions, texts = distinct(table.frame[column])
     return np.array([is_blank(text, table.blank) for text in texts], bool)[positions]
 

@@ -66,7 +66,7 @@ def _shown(dataset: Dataset, decision: Factor, rows: Array) -> str:
     if not runs_down(dataset.story.long, decision):
         return dataset.table.cell(row, _column(dataset, decision))
     cell, many = dataset.values[decision.cell][..., row], decision.domain.many
-    slots = np.flatnonzero(cell == 1) if many else [int(cell)] if cell >= 0 else []
+    slots = np.flatnonzero(cell == 1).tolist() if many else [int(cell)] if cell >= 0 else []
     return " ".join(_name(dataset, many or decision.domain.outcomes, slot, row) for slot in slots)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ class CellReader:
     def _holder(self, feature: Feature) -> Table:
         return self.listing.lines if self.listing and runs_down(self.story.long, feature) else self.table
 
-    def size_story(self, columns: Columns, keys: list[str]) -> bool:
+    def size_story(self, columns: Mapping[Variable, Any], keys: list[str]) -> bool:
         """Tells the story again with the sets that only the data can tell, if it has any."""
         sizes = {}
         if self.listing and self.listing.options.are_slots:

@@ -43,7 +43,7 @@ def simulate(dataset: Dataset, weights: Values, seed: int) -> pl.DataFrame:
         ).append(decision)
     columns |= {name: _decision_column(lines, sharing, values) for name, sharing in by_column.items()}
     read = [*dataset.keys, *columns, *itertools.chain(*dataset.columns.values())]
-    taken = set(map(folded, filter(None, [*read, dataset.listing and dataset.listing.column])))
+    taken = set(map(folded, filter(None, [*read, dataset.listing.column if dataset.listing else None])))
     for mark in story.state_marks():
         options = nodes.outcomes_of(mark.node)
         columns[f"{mark.name}_state" if folded(mark.name) in taken else mark.name] = lines.options(
@@ -59,7 +59,10 @@ class _Lines:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.source = dataset, dataset.source()
         listing = dataset.listing
-        self.slots, self.rows = listing.in_input_order() if listing else (None, np.argsort(dataset.order))
+        places: tuple[Array, Array] = (
+            listing.in_input_order() if listing else (None, np.argsort(dataset.order))
+        )
+        self.slots, self.rows = places
 
     def of(self, table: Array, axes: Sequence[OptionSet] = ()) -> Array:
         """A table's value on each line. Each line takes its own entry of the long set."""
