@@ -49,7 +49,7 @@ def read(table: Table, variable: MapVariable, columns: Sequence[str | None]) -> 
     column, tiles = columns
     assert column is not None
     positions, cells = distinct(table.frame[column])
-    brought = _brought(table.frame[tiles], positions) if tiles else {}
+    brought = _brought(table, column, tiles, positions) if tiles else {}
     maps = []
     for at, cell in enumerate(cells):
         try:
@@ -65,12 +65,17 @@ def read(table: Table, variable: MapVariable, columns: Sequence[str | None]) -> 
     return MapNumbers.of(maps, positions)
 
 
-def _brought(tiles: pl.Series, positions: Array) -> dict[int, str]:
-    """For each distinct cell, the first text that stands beside it."""
-    rows = np.flatnonzero(tiles.is_not_null().to_numpy())
-    cells, firsts = np.unique(positions[rows], return_index=True)
-    texts = as_text(tiles.gather(rows[firsts]))
-    return {cell: text for cell, text in zip(cells.tolist(), texts, strict=True) if text}
+def _brought(table: Table, column: str, tiles: str, positions: Array) -> dict[int, str]:
+    """For each distinct cell, the map that stands beside it on some row."""
+    texts = table.frame[tiles]
+    texts = texts if isinstance(texts.dtype, pl.Enum) else as_text(texts).replace("", None)
+    rows = np.flatnonzero(texts.is_not_null().to_numpy())
+    cells, firsts, own = np.unique(positions[rows], return_index=True, return_inverse=True)
+    first = texts.gather(rows[firsts])
+    if len(others := rows[(texts.gather(rows) != first.gather(own)).to_numpy()]):
+        hint = f"give each map a name of its own, or remove `{tiles}` to read the files again"
+        raise DataError(table.fault(column, others, f"has two different maps in `{tiles}`", None, hint))
+    return dict(zip(cells.tolist(), first, strict=True))
 
 
 def given(variable: MapVariable, value: Any) -> Array:

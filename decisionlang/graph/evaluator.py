@@ -67,7 +67,7 @@ class Evaluator:
         length = max(1, CHUNK_ENTRIES // max((node.type.size for node in varying), default=1))
         for start in range(0, count if varying else 0, length):
             rows = slice(start, start + length)
-            chunk = {node: at_rows(value, rows) for node, value in values.items()}
+            chunk = {node: np.asarray(at_rows(value, rows), float) for node, value in values.items()}
             self._run(varying, chunk, compact.compute)
             for node, whole in found.items():
                 whole[..., rows] = compact.as_floats(chunk[node])

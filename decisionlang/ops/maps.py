@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import math
 import weakref
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -47,7 +46,8 @@ _BLANK = interned("", np.zeros((1, 1), np.int8), 0)
 
 
 def numbered(number: float) -> Map:
-    return _BLANK if math.isnan(number) else _alive[number]
+    """A blank, like any number that stands for no map, gives one without text."""
+    return _alive.get(number, _BLANK)
 
 
 class _HeldBytes(bytes):
@@ -101,16 +101,21 @@ def _within(position: Array, size: Array) -> Array:
 
 
 @functools.lru_cache(maxsize=1)
-def _tiles_of(numbers: bytes) -> Atlas:
+def _tiles_of(numbers: bytes) -> tuple[Atlas, Array]:
     """The same rows are often looked up several times running."""
-    return Atlas([numbered(each).tiles for each in np.frombuffer(numbers).tolist()])
+    found = list(map(numbered, np.frombuffer(numbers).tolist()))
+    return Atlas([each.tiles for each in found]), blanks(found)
+
+
+def blanks(found: Sequence[Map]) -> Array:
+    return np.array([0.0 if each.text else np.nan for each in found])
 
 
 def tile(numbers: Array, x: Array, y: Array) -> Array:
     """The option at each position: as small integers, unless one is blank."""
     distinct, which = np.unique(np.asarray(numbers), return_inverse=True)
-    found = _tiles_of(distinct.tobytes()).at(which, x, y)
-    return blanked(found, numbers, x, y)
+    atlas, blank = _tiles_of(distinct.tobytes())
+    return blanked(atlas.at(which, x, y), blank[which], x, y)
 
 
 def blanked(value: Array, *inputs: Array) -> Array:

@@ -48,7 +48,7 @@ def steps(numbers: Array, x: Array, y: Array, *words: Array) -> Array:
     beyond = _past_the_ring(x, atlas.widths[which]) + _past_the_ring(y, atlas.heights[which])
     costs = np.array([each.cost_outside for each in searches])[which]
     found = atlas.at(which, x, y) + np.where(beyond > 0, beyond * costs, 0.0)
-    return maps.blanked(found, numbers, x, y, *words)
+    return maps.blanked(found, maps.blanks([each.map for each in searches])[which], x, y, *words)
 
 
 def _past_the_ring(position: Array, size: Array) -> Array:

@@ -85,6 +85,14 @@ def test_nests_may_come_from_the_lines(declared):
     assert_allclose(model.log_likelihood(DATA, {"w": 0}), first + log_softmax([4, 10])[1])
 
 
+@both_kinds
+def test_each_option_may_have_a_place_on_a_map(declared):
+    story = """set Tile { road = ".", door = "D" } feature map: grid(Tile, outside = road)
+    decision choice: Shop ~ softmax(-w * steps(map, price, 0, to = door, through = road))"""
+    found = model_of(declared, story).log_likelihood(DATA | {"map": [".D."] * len(LINES)}, {"w": 0.3})
+    assert_allclose(found, log_likelihood(lambda places: -0.3 * abs(places - 1)))
+
+
 def test_the_statement_may_stand_below_the_decision():
     model = dl.compile("set Shop { a, b, c } decision choice: Shop ~ uniform() long Shop per case")
     assert_allclose(model.log_likelihood(DATA), -np.log(3 * 1 * 2))

@@ -261,6 +261,29 @@ def test_a_saved_fit_needs_no_map_file(walker, walks, tmp_path):
     assert walker.log_likelihood(opened.data, opened) == pytest.approx(fit.log_likelihood)
 
 
+def test_a_name_brings_one_map():
+    data = {"map": ["a", "a", "a"], "map (tiles)": [None, "G.", "R."], "x": [0] * 3, "y": [0] * 3}
+    with pytest.raises(dl.DataError, match="`a` in column `map` has two different maps"):
+        value_of("map[x, y] == gold", ABOVE, data)
+
+
+def test_tiles_may_be_digits(tmp_path):
+    (tmp_path / "log.csv").write_text("map,high\n0110,0\n10/01,1\n1,1\n")
+    model = dl.compile(
+        "set Level { 0..1 } feature map: grid(Level, outside = 0) decision high: bool ~ map[0, 0] > 0"
+    )
+    assert model.log_likelihood(tmp_path / "log.csv") == 0
+
+
+def test_a_long_walk_is_followed_on_the_map(monkeypatch):
+    monkeypatch.setattr("decisionlang.data.recurrence._LONG_LOOP", 2)
+    model = dl.compile(f"""{TILES} group none order file feature map: grid(Tile, outside = wall)
+    memory x = 0
+    decision rich: bool ~ map[x, 0] == gold
+    update x when map[x + 1, 0] != wall = x + 1""")
+    assert model.log_likelihood({"map": [".G.G"] * 6, "rich": [0, 1, 0, 1, 1, 1]}) == 0
+
+
 def first_tile(cell, folder):
     pl.DataFrame({"map": [cell], "x": 0, "y": 0, "done": 1}).write_csv(folder / "log.csv")
     model = dl.compile(f"{ABOVE} report first = map[x, y]{ANY_DECISION}")
