@@ -84,6 +84,8 @@ by = click.option("--by", metavar="COLUMN", help="Treat each value of this colum
 via = click.option("--via", metavar="STATE", help="Pick this state's most probable value, then predict.")
 truth = _repeatable("--truth", "NAME=COLUMN", "Score a state or report against a column.", _pairs)
 show = _repeatable("--show", "NAME", "Add this `let` to the output.")
+hide = _repeatable("--hide", "NAME", "Treat a decision as unobserved, or a `many` feature as empty.")
+pin = _repeatable("--pin", "NAME=VALUE", "Give a true weight that the fits hold too.", _numbers)
 weights = _together(
     click.option("--weights", metavar="FILE", help="A saved fit, or weights as JSON."),
     set_weight("Give one weight, such as w=0.3 or 'asc[train]=1'."),
@@ -98,5 +100,5 @@ reading = _together(
         "--score-where", "CONDITION", "Count only these rows; others still shape beliefs.", _conjunction
     ),
     click.option("--row-weights", metavar="COLUMN", help="Count each row this many times."),
-    _repeatable("--hide", "NAME", "Treat a decision as unobserved, or a `many` feature as empty."),
+    hide,
 )

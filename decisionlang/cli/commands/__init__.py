@@ -24,7 +24,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog=example("demo", "fit boomtown.dec moves.csv"),
+    epilog=example("new doors", "fit doors.dec doors.csv", "fit --help"),
 )
 @click.version_option(package_name="decisionlang", message="decisionlang %(version)s")
 def cli() -> None:

@@ -16,7 +16,7 @@ _FILE_METAVAR = re.compile(r"FILE|FOLDER|DATA|\.[a-z]")
 @click.command("completion", epilog='\b\nExample, for ~/.bashrc:\n  eval "$(decisionlang completion bash)"')
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def command(shell: str) -> int:
-    """Print the script that lets a shell complete commands, options and files."""
+    """Print a shell's script for completing commands and files."""
     return answer_shell(f"{shell}_source")
 
 

@@ -17,7 +17,7 @@ from decisionlang.syntax.formatting import format_files, format_text
 @click.argument("paths", nargs=-1)
 @click.option("--check", is_flag=True, help="Change nothing, and exit with 1 if a file would change.")
 def command(paths: tuple[str, ...], check: bool) -> Status:
-    """Put specs into the standard layout, and list those that were not in it.
+    """Put specs into the standard layout.
 
     PATHS are files or folders; the default is this folder. With - alone, read standard input and write to
     standard output.

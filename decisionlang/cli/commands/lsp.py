@@ -14,9 +14,10 @@ from decisionlang.errors import UsageError
 # Some editors pass this flag to every server.
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
 def command() -> None:
-    """Run the language server, for an editor to talk to over standard input and output.
+    """Run the language server, for an editor.
 
-    It gives errors as you type, types on hover, go to definition, completion and formatting.
+    Over standard input and output, it gives errors as you type, types on hover, go to definition, completion
+    and formatting.
     """
     if not importlib.util.find_spec("pygls"):
         hint = "in a clone of decisionlang, run `pip install '.[lsp]'`"
