@@ -25,9 +25,8 @@ class Guess(NamedTuple):
 def guess(sample: pl.Series, cells: Cells, mark: DecimalMark) -> Guess:
     """With a `mark`, numbers may have decimals."""
     words = sample.drop_nulls().unique(maintain_order=True)
-    blank = (
-        next((word for word in words if word in BLANK_WORDS and word), None) if cells == "numbers" else None
-    )
+    blanks = words.filter(words.is_in(list(BLANK_WORDS - {""})))
+    blank = blanks[0] if len(blanks) and cells == "numbers" else None
     filled = words.filter(words != (blank or "")).str.strip_chars()
     if len(filled) and not filled.cast(pl.Int64, strict=False).has_nulls():
         return Guess(compact=pl.Int64) if cells == "text" else Guess(pl.Int64, blank)

@@ -99,6 +99,9 @@ def _refuse_rounded(table: Table, column: str, rounded: np.ndarray, span: Span |
 
 
 def refuse_blanks(table: Table, column: str, span: Span | None, role: str) -> None:
+    cells = table.frame[column]
+    if cells.dtype.is_integer() and not cells.has_nulls() and not table.blank:
+        return
     if (blank := blanks(table, column)).any():
         problem = f"leaves its row without {role}"
         raise DataError(

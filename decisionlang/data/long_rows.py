@@ -40,7 +40,7 @@ class LongRows(selection.Rows):
 
     def _lines_of(self, rows: Array) -> tuple[Table, Array]:
         """The lines of these rows, and for each the position of its row among them."""
-        if len(rows) == len(self.heads) and (np.diff(rows) == 1).all():
+        if len(rows) == len(self.heads) and (rows[1:] > rows[:-1]).all():
             return self.lines, self.row_of
         positions = np.full(len(self.heads), -1)
         positions[rows] = np.arange(len(rows))

@@ -8,7 +8,7 @@ from mmap import mmap
 import numpy as np
 import polars as pl
 
-from decisionlang.data.table import DecimalMark, Table, as_text
+from decisionlang.data.table import DecimalMark, Table, as_array, as_text
 from decisionlang.data.words import BLANK_WORDS, as_number, folded
 from decisionlang.errors import DataError, Span
 
@@ -40,7 +40,7 @@ def parse_numbers(table: Table, column: str, span: Span | None) -> tuple[np.ndar
     """A column's values, NaN where blank or unreadable; and the rows that are unreadable."""
     cells, unreadable = table.frame[column], np.zeros(0, np.int64)
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        values = cells.cast(pl.Float64).to_numpy(writable=True)
+        values = as_array(cells, np.float64)
     else:
         texts = as_text(cells)
         if (
@@ -60,7 +60,7 @@ def parse_numbers(table: Table, column: str, span: Span | None) -> tuple[np.ndar
             texts = _without_blanks(texts, table.blank)
             parsed = _parse_spelled(texts, table, column, span)
             unreadable = (parsed.is_null() & texts.is_not_null()).arg_true().to_numpy()
-        values = parsed.to_numpy(writable=True)
+        values = as_array(parsed, np.float64)
     for code in map(as_number, table.blank):
         if code is not None:
             values[values == (np.float32(code) if cells.dtype == pl.Float32 else float(code))] = np.nan

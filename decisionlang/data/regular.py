@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from decisionlang.data import shape, threads
+from decisionlang.data import shape
 from decisionlang.data.columns import Cells
 from decisionlang.data.content import Content
 from decisionlang.data.guessing import compacted, guess
@@ -83,12 +83,12 @@ def read_regular(body: Body, kept: Mapping[int, Cells]) -> tuple[dict[int, pl.Se
         lines, widths = shape.records(content, start, body.separator)
         if len(lines) != frame.height or (widths != body.width)[~empty.to_numpy()].any():
             return None
-    elif content.view[-1:] == body.separator.encode() and not frame[str(body.width - 1)].tail(1).has_nulls():
+    elif content.view[-1:] == body.separator.encode() and frame[str(body.width - 1)].tail(1).count():
+        # Nor does it count a separator at the very end.
         return None
     if empty.any():
         frame, lines = frame.filter(~empty), lines[~empty.to_numpy()]
-    columns = threads.each(lambda at: frame[str(at)].rechunk(), kept, frame.height)
-    return dict(zip(kept, columns, strict=True)), lines
+    return {at: frame[str(at)] for at in kept}, lines
 
 
 def _parse(body: Body, start: int, kept: Mapping[int, Cells]) -> tuple[pl.DataFrame, bool]:
@@ -101,21 +101,22 @@ def _parse(body: Body, start: int, kept: Mapping[int, Cells]) -> tuple[pl.DataFr
     guesses = {str(at): guess(sample[str(at)], cells, mark) for at, cells in kept.items() if body.width > 1}
     names = list(map(str, {*kept, body.width - 1}))
     others = [pl.col(name).is_not_null() for name in sample.columns if name not in names]
+    is_padded = b" " in top[start:]
     compact = {
-        name: compacted(pl.col(name), each.compact, b" " in top[start:]).alias(f"{name} compact")
+        name: compacted(pl.col(name), each.compact, is_padded)
         for name, each in guesses.items()
         if each.compact
     }
+    outputs = [compact.get(name, pl.col(name)).alias(name) for name in names]
+    outputs += [pl.col(name).is_null().alias(f"{name} is blank") for name in compact]
+    outputs.append(pl.any_horizontal(others or False).alias(_OTHERS_FILLED))
 
     def read(types: Mapping[str, Any], **options: Any) -> pl.DataFrame:
         rows = body.scan(body.content.source, types, **options)
-        rows = rows.select(
-            *names, *compact.values(), pl.any_horizontal(others or False).alias(_OTHERS_FILLED)
-        )
-        columns = rows.collect(engine="streaming", optimizations=_EVERY_COLUMN).to_dict()
-        for name in compact:
-            if (cells := columns.pop(f"{name} compact")).null_count() == columns[name].null_count():
-                columns[name] = cells
+        columns = rows.select(outputs).collect(engine="streaming", optimizations=_EVERY_COLUMN).to_dict()
+        blank_counts = {name: columns.pop(f"{name} is blank").sum() for name in compact}
+        if unfit := [name for name in compact if columns[name].null_count() != blank_counts[name]]:
+            columns |= rows.select(unfit).collect().to_dict()
         return pl.DataFrame(columns)
 
     blanks = {name: each.blank for name, each in guesses.items() if each.blank}
@@ -126,6 +127,8 @@ def _parse(body: Body, start: int, kept: Mapping[int, Cells]) -> tuple[pl.DataFr
 
 
 def _empty(body: Body, frame: pl.DataFrame, has_blank_words: bool) -> pl.Series:
+    if any(cells.dtype.is_numeric() and not cells.has_nulls() for cells in frame):
+        return pl.repeat(False, frame.height, eager=True)
     empty = empty_rows(frame.drop(_OTHERS_FILLED))
     if body.width == 1:
         return empty & frame["0"].ne_missing("")  # pandas writes a lone blank cell as `""`

@@ -79,8 +79,9 @@ def in_story_order(
     level = story.outermost_carried
     if level is None:
         return kept, np.zeros((0, len(kept)), bool), []
-    is_kept = np.zeros(len(table), bool)
-    is_kept[kept] = True
+    is_kept = np.full(len(table), len(kept) == len(table))
+    if len(kept) < len(table):
+        is_kept[kept] = True
     # Rows that were left out are placed too, if they can be, to see whether they leave a hole.
     placed = np.flatnonzero(is_kept | has_keys(table, keys)) if len(kept) < len(table) else kept
     found = arrange(
@@ -89,9 +90,9 @@ def in_story_order(
         order or None,
         story.group_span,
         story.order_span,
-        ties_matter=is_kept[placed],
+        ties_matter=None if len(kept) == len(table) else is_kept[placed],
     )
-    rows = placed[found.rows]
+    rows = found.rows if len(placed) == len(table) else placed[found.rows]
     opens = found.starts if group else (np.arange(len(rows)) == 0)[None]
     warnings = list(found.warnings)
     if any(found.guessed[level + 1 :]):

@@ -10,7 +10,7 @@ import polars as pl
 
 from decisionlang.data.keys import Times, key_codes, keys, read_times, times
 from decisionlang.data.merging import merge
-from decisionlang.data.table import Table
+from decisionlang.data.table import Table, as_array
 from decisionlang.errors import DataError, DecisionError, Diagnostic, Span, counted
 
 __all__ = ["Arrangement", "arrange", "keys", "times"]
@@ -75,7 +75,7 @@ def arrange(
 def _sortable(table: Table, column: str, span: Span | None) -> np.ndarray:
     cells = table.frame[column]
     if cells.dtype == pl.Int64 and not cells.has_nulls() and not table.blank:
-        return cells.to_numpy()
+        return as_array(cells, np.int64)
     return key_codes(table, column, span)[0]
 
 

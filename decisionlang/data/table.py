@@ -20,6 +20,7 @@ DecimalMark = Literal[".", ","] | None
 
 _LONGEST_CELL_SHOWN = 60
 _OTHER_CELLS_SHOWN = 3
+_NUMPY_TYPES = (pl.Int64, pl.Float64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +114,12 @@ def check_size(name: str, rows: int, columns: int) -> None:
         size = f"{counted(rows, 'row')} of {counted(columns, 'column')}"
         message = f"{name} has {size}, which is past the limit of {limits.TABLE_CELLS:,} cells"
         raise DataError.of(message, hint="split it, or take a sample of its rows")
+
+
+def as_array(cells: pl.Series, dtype: type) -> np.ndarray:
+    """A column of numbers in an array of its own, copied only once. A null is NaN."""
+    cells = cells if cells.dtype in _NUMPY_TYPES and not cells.has_nulls() else cells.cast(pl.Float64)
+    return np.concatenate([chunk.to_numpy() for chunk in cells.get_chunks()], dtype=dtype, casting="unsafe")
 
 
 def as_text(cells: pl.Series) -> pl.Series:

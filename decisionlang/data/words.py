@@ -11,7 +11,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from decisionlang.data.table import as_text
+from decisionlang.data.table import as_array, as_text
 from decisionlang.ops.types import BOOL_OPTIONS, OptionSet
 
 BLANK_WORDS = frozenset(
@@ -79,7 +79,7 @@ def distinct(cells: pl.Series) -> tuple[np.ndarray, list[str]]:
         words = [*cells.dtype.categories, ""]
         codes = cells.to_physical()
         codes = codes.cast(pl.Int64).fill_null(len(words) - 1) if codes.has_nulls() else codes
-        positions, used = distinct_integers(codes.to_numpy().astype(np.int64, copy=False))
+        positions, used = distinct_integers(as_array(codes, np.int64))
         return positions, [words[at] for at in used]
     positions, texts = distinct_texts(cells)
     return positions, texts.to_list()
@@ -108,7 +108,7 @@ def _among_themselves(texts: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
 def as_int64(cells: pl.Series) -> np.ndarray | None:
     whole = cells.cast(pl.Int64, strict=False)
-    return None if whole.has_nulls() else whole.to_numpy()
+    return None if whole.has_nulls() else as_array(whole, np.int64)
 
 
 def distinct_integers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

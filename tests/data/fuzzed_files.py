@@ -175,9 +175,9 @@ def values(source, story=WIDE, blank=()):
     dataset = load(story, source, Reading(blank=blank))
     story = dataset.story
     variables = [each.variable for each in story.features] + [each.cell for each in story.decisions]
-    return {each.name: dataset.values[each] for each in variables} | {
-        "opens": dataset.opens(story.outermost_carried)
-    }
+    found = {each.name: dataset.values[each] for each in variables}
+    lines = [dataset.table.line(row) for row in range(len(dataset))]
+    return found | {"opens": dataset.opens(story.outermost_carried), "lines": lines}
 
 
 def outcome(source, **options):
@@ -194,6 +194,7 @@ def an_ordinary_file_is_never_misread(rng, path):
     if isinstance(found := outcome(path), str):
         assert "is ambiguous" in found, found
         return
+    del found["lines"]
     expected = {name: np.array([row[name] for row in rows], float).T for name in found if name != "opens"}
     np.testing.assert_equal(found, expected | {"opens": np.array([row["t"] == 0 for row in rows])})
 

@@ -116,6 +116,19 @@ def test_any_part_of_what_was_read_reads_the_same_by_itself(path):
     assert pay(load(COINS._story, alone, Reading())) == [2, 1.234]
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2026-04-03T10:00:00+02:00", "2026-04-03T09:00:00Z", "2026-04-03T05:00:00-0500"],
+        ["2026-04-03 10:00:00", "2026-04-03 10:00:00.25", "2026-04-03 10:00:00.3"],
+        ["2026-04-03 10:00:00", "2026-04-04", "5 Apr 2026"],
+    ],
+)
+def test_times_that_begin_like_iso_are_put_in_order(path, times):
+    rows = [f"ann,{time},{at},1\n" for at, time in enumerate(times)]
+    assert pay(read(path, "player_id,day,pay,heads\n" + rows[1] + rows[2] + rows[0])) == [0, 1, 2]
+
+
 def test_text_that_is_not_unicode_is_named():
     with pytest.raises(dl.DataError, match=r"`\\ud800` in column `pay` is not a number"):
         COINS.score({"player_id": [1], "day": [1], "pay": ["\ud800"], "heads": [1]}, {"b": 1})
