@@ -14,7 +14,9 @@ from decisionlang.graph.nodes import ONE, ZERO, Node, Role, apply
 from decisionlang.graph.zeros import reads_weights
 from decisionlang.ops.types import NUMBER
 
-_MOST_TERMS = 128
+_MOST_TERMS, _MOST_PRODUCTS = 128, 2048
+# A constant for each of many options would be as many columns, nearly all zeros.
+_MOST_CONSTANTS = 32
 
 Terms = dict[Node, Node]
 """The coefficient of each column. A coefficient is one number; a column may be a table."""
@@ -38,13 +40,23 @@ def _is_coefficient(node: Node, keys: Collection[Node]) -> bool:
     return all(variable.role is Role.WEIGHT or variable in keys for variable in node.reads)
 
 
+def _is_whole(node: Node, keys: Collection[Node]) -> bool:
+    """A coefficient, or a table of them. A long table such as `w * log(Rank)` is better taken apart."""
+    comes_apart = node.type.size > _MOST_CONSTANTS and node.op in ("+", "-", "negate", "*", "/", "if")
+    return _is_coefficient(node, keys) and not comes_apart
+
+
 def linear_form(utility: Node, keys: Collection[Node] = ()) -> LinearForm | None:
     """A coefficient may read `keys`, which say whose weights a row takes."""
     found: dict[Node, Terms] = {}
+
+    def is_end(node: Node) -> bool:
+        return _is_whole(node, keys) or not reads_weights(node) or bool(_as_dot(node, keys))
+
     try:
-        for node in descend([utility], lambda node: _is_coefficient(node, keys) or not reads_weights(node)):
+        for node in descend([utility], is_end):
             found[node] = _terms(node, found, keys)
-            if len(found[node]) > _MOST_TERMS:
+            if len(found[node]) > _MOST_PRODUCTS:
                 return None
     except _NotLinear:
         return None
@@ -56,14 +68,49 @@ def linear_form(utility: Node, keys: Collection[Node] = ()) -> LinearForm | None
             columns[coefficient] = (
                 apply("+", columns[coefficient], column) if coefficient in columns else column
             )
-    return LinearForm(tuple(columns), tuple(columns.values()), offset) if columns else None
+    if not columns or sum(not column.reads for column in columns.values()) > _MOST_CONSTANTS:
+        return None
+    return LinearForm(tuple(columns), tuple(columns.values()), offset)
+
+
+def _as_dot(node: Node, keys: Collection[Node]) -> tuple[Node, Node] | None:
+    """The weights and the data of `sum(weights * data, Set)`, where the weights run over that set alone."""
+    if node.op != "sum" or len(node.detail) > 1 or (product := node.args[0]).op != "*":
+        return None
+    axis = product.axes[node.detail[0]]
+    for table, data in (product.args, product.args[::-1]):
+        is_data = data.axes.count(axis) == 1 and not reads_weights(data)
+        if is_data and table.axes == (axis,) and _is_coefficient(table, keys):
+            return table, data
+    return None
+
+
+def as_entry(coefficient: Node) -> tuple[Node, int, float]:
+    """The table that a coefficient is an entry of, its place in that table once flattened, and its sign."""
+    sign, table = 1.0, coefficient
+    while table.op == "negate":
+        sign, table = -sign, table.args[0]
+    place, size = 0, 1
+    while table.op == "entry" and table.detail[0] == 0:
+        place, size = place + table.detail[1] * size, size * len(table.args[0].axes[0])
+        table = table.args[0]
+    return table, place, sign
 
 
 def _terms(node: Node, found: dict[Node, Terms], keys: Collection[Node]) -> Terms:
     if not reads_weights(node):
         return {node: ONE} if node.reads or node.axes else _gather([(ONE, node)])
-    if _is_coefficient(node, keys):
+    if _is_whole(node, keys):
         return _entries(node)
+    if dot := _as_dot(node, keys):
+        axis = dot[0].axes[0]
+        if len(axis) > _MOST_PRODUCTS:
+            raise _NotLinear
+        entries = [
+            [nodes.pick(each, [each.axes.index(axis)], [nodes.option(axis, at)]) for each in dot]
+            for at in range(len(axis))
+        ]
+        return _gather([(column, coefficient) for coefficient, column in entries])
     parts = [found[arg] for arg in node.args]
     fixed = [not reads_weights(arg) for arg in node.args]
     match node.op:
@@ -126,7 +173,7 @@ def _columns(terms: Terms, change: Callable[[Node], Node]) -> Terms:
 
 
 def _product(left: Terms, right: Terms) -> Terms:
-    if len(left) * len(right) > _MOST_TERMS * 8:
+    if len(left) * len(right) > _MOST_PRODUCTS:
         raise _NotLinear
     return _gather([(_times(x, y), _times(a, b)) for x, a in left.items() for y, b in right.items()])
 

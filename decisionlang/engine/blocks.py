@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.lanes import rounded_up
+from decisionlang.data.weights import Values
 from decisionlang.engine.compiling import accelerated
 from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, Direct, Logit, rival_odds
 from decisionlang.engine.jax_library import JAX
@@ -23,6 +24,7 @@ from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array
 
 _SMALL_BLOCK, _LARGE_BLOCK, _MANY_ROWS = 512, 2048, 20_000
+_LEAST_BLOCK, _ENTRIES_IN_CACHE = 32, 50_000
 _EXACT_CAPACITY = 100_000
 
 
@@ -38,12 +40,15 @@ def in_blocks(part: Direct, room: Room | None = None) -> Blocks:
     count = len(part.repeats)
     rows, usual = (room.rows, room.usual_rows) if room else (len(part.dataset),) * 2
     size = min(rounded_up(usual), _SMALL_BLOCK if usual < _MANY_ROWS else _LARGE_BLOCK)
+    if isinstance(part, Logit):
+        per_site = (len(part.coefficients) + 2) * len(part.sites.offset)
+        size = min(size, max(_LEAST_BLOCK, rounded_up(_ENTRIES_IN_CACHE // per_site, 1) // 2))
     if accelerated():  # It would run the blocks one after another.
         size = rounded_up(rows)
     # A gradient that is as long as the data, or as the list of players, is too dear to add up per block.
     widest = max((each.type.size for each in part.decision.reads if each.role is Role.WEIGHT), default=0)
-    if getattr(part.sites, "rows", None) is not None or (widest > size and not isinstance(part, Logit)):
-        size = rounded_up(rows)
+    if part.reads_memories or (widest > size and not isinstance(part, Logit)):
+        size = rows
     used = -(-count // size)
     capacity = rounded_up(-(-rows // size) if room or rows <= _EXACT_CAPACITY else used)
     places = np.arange(capacity * size).reshape(capacity, size)
@@ -60,9 +65,9 @@ def in_blocks(part: Direct, room: Room | None = None) -> Blocks:
     )
 
 
-def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
+def total(part: Direct, known: Values, blocks: Blocks) -> Array:
     if isinstance(part, Logit):
-        return _summed(_logit_block, [jnp.concatenate(parameters)], blocks)
+        return _summed(_logit_block, [part.stacked(JAX, known)[:, 0]], blocks)
 
     def value(parameters: list[Array], sites: Any, repeats: Array) -> Array:
         return jnp.where(repeats > 0, part.site_terms(JAX, parameters, sites) * repeats, 0.0).sum()
@@ -71,7 +76,7 @@ def total(part: Direct, parameters: list[Array], blocks: Blocks) -> Array:
         # XLA vectorises poorly across the slice that picks a block, and a branch keeps the two apart.
         return jax.lax.cond(repeats[0] > 0, jax.value_and_grad(value), _nothing, parameters, sites, repeats)
 
-    return _summed(block, parameters, blocks)
+    return _summed(block, part.parameters(JAX, known), blocks)
 
 
 def _nothing(parameters: list[Array], *_: Any) -> tuple[Array, list[Array]]:
@@ -80,7 +85,7 @@ def _nothing(parameters: list[Array], *_: Any) -> tuple[Array, list[Array]]:
 
 def _logit_block(parameters: list[Array], sites: Contrasts, repeats: Array, blocks: Blocks) -> Any:
     def block(guarded: bool, sites: Contrasts, repeats: Array) -> tuple[Array, list[Array]]:
-        odds, top, all_odds = rival_odds(JAX, list(parameters[0]), sites, guarded)
+        odds, top, all_odds = rival_odds(JAX, parameters[0], sites, guarded)
         slopes = sites.columns.reshape(len(sites.columns), -1) @ (odds * (repeats / all_odds)).ravel()
         return -(top + jnp.log(all_odds)) @ repeats, [-slopes]
 

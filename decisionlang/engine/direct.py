@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionlang.analysis.linear import LinearForm, linear_form, only_weights
+from decisionlang.analysis.linear import LinearForm, as_entry, linear_form, only_weights
 from decisionlang.data.contradictions import at_chosen
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.merging import merge
 from decisionlang.data.weights import Values
 from decisionlang.engine import faults, logit_sums
 from decisionlang.engine.staging import Sites, Staged
+from decisionlang.engine.transforms import reordered
 from decisionlang.graph import nodes
-from decisionlang.graph.evaluator import Evaluator, at_rows, over_rows
+from decisionlang.graph.evaluator import Evaluator, at_rows, descend, evaluate, over_rows
 from decisionlang.graph.story import Factor
 from decisionlang.graph.zeros import reads_weights
 from decisionlang.ops.library import NUMPY, Library
@@ -22,6 +24,7 @@ from decisionlang.ops.types import Array
 
 _MOST_COLUMN_ENTRIES = 100_000_000
 _MANY_ROWS = 100_000
+_FEW_COLUMNS = 8
 # Below this, exp cannot overflow, even summed over many options.
 SAFE_EXPONENT = 600.0
 
@@ -50,7 +53,7 @@ def direct(decision: Factor, dataset: Dataset) -> Direct:
 class Direct:
     """A sum over distinct sites. `site_terms(xp, parameters(…), sites)` is each one's log probability."""
 
-    fuse_matmul = False
+    fuse_matmul = reads_memories = False
     sites: Any
 
     def __init__(self, decision: Factor, dataset: Dataset, rows: Array, kinds: Array, count: int) -> None:
@@ -87,7 +90,12 @@ class General(Direct):
         self._staged = Staged([decision.log_probability])
         self._read = decision.log_probability.reading(nodes.Role.WEIGHT) + self._staged.memories
         inputs = [at_rows(each, rows) for each in dataset.evaluate(self._staged.data)]
-        self.sites, kinds, count = self._staged.distinct(inputs, rows)
+        self.reads_memories = bool(self._staged.memories)
+        if self.reads_memories and len(rows) == len(dataset):
+            # The memories then lie as the sites do, and need not be gathered.
+            self.sites, kinds, count = Sites([over_rows(each, len(rows)) for each in inputs]), rows, len(rows)
+        else:
+            self.sites, kinds, count = self._staged.distinct(inputs, rows)
         super().__init__(decision, dataset, rows, kinds, count)
 
     def parameters(self, xp: Library, known: Values) -> list[Array]:
@@ -112,7 +120,11 @@ class Logit(Direct):
         self, decision: Factor, dataset: Dataset, rows: Array, form: LinearForm, found: Contrasts
     ) -> None:
         self.coefficients = form.coefficients
-        self._evaluator = Evaluator(form.coefficients)
+        tables, places, signs = zip(*map(as_entry, form.coefficients), strict=True)
+        distinct = list(dict.fromkeys(tables))
+        starts = dict(zip(distinct, np.cumsum([0, *(each.type.size for each in distinct)]), strict=False))
+        self._evaluator, self._signs = Evaluator(distinct), np.array(signs)[:, None]
+        self._order = np.add([starts[each] for each in tables], places)
         self.sites, kinds = found, np.arange(len(rows))
         if _worth_merging(found, len(rows)):
             examples, kinds = merge(found, len(rows))
@@ -120,7 +132,16 @@ class Logit(Direct):
         super().__init__(decision, dataset, rows, kinds, self.sites.offset.shape[-1])
 
     def parameters(self, xp: Library, known: Values) -> list[Array]:
-        return self._evaluator(known, xp)
+        return list(self.stacked(xp, known))
+
+    def stacked(self, xp: Library, known: Values) -> Array:
+        """[coefficients, draws]. Whole tables are joined, since hundreds of slices are slow to compile."""
+        tables = [each.reshape(-1, each.shape[-1]) for each in self._evaluator(known, xp)]
+        draws = max(each.shape[-1] for each in tables)
+        return (
+            reordered(xp, xp.concatenate([over_rows(each, draws, xp) for each in tables]), self._order)
+            * self._signs
+        )
 
     def site_terms(self, xp: Library, parameters: list[Array], sites: Contrasts) -> Array:
         _, top, total = rival_odds(xp, parameters, sites)
@@ -153,7 +174,10 @@ class PanelLogit(Direct):
             examples = np.argsort(players, kind="stable")
             kinds = np.argsort(examples)
         self.players = players[examples]
-        self.sites = Contrasts(*(each[..., examples] for each in found)), [key[examples] for key in keys]
+        self.sites = (
+            Contrasts(*(each.take(examples, axis=-1) for each in found)),
+            [key[examples] for key in keys],
+        )
         super().__init__(decision, dataset, rows, kinds, len(examples))
 
     def parameters(self, xp: Library, known: Values) -> list[Array]:
@@ -176,12 +200,15 @@ def _worth_merging(found: Contrasts, rows: int) -> bool:
 
 
 def rival_odds(
-    xp: Library, coefficients: list[Array], sites: Contrasts, guarded: bool = True
+    xp: Library, coefficients: list[Array] | Array, sites: Contrasts, guarded: bool = True
 ) -> tuple[Array, Array, Array]:
     """Each other option's odds against the chosen one over exp(top), top, and the odds of all options."""
-    contrast = sum(
-        (each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset
-    )
+    if len(coefficients) > _FEW_COLUMNS and np.size(coefficients[0]) == 1:
+        contrast = sites.offset + xp.tensordot(xp.asarray(coefficients).ravel(), sites.columns, 1)
+    else:
+        contrast = sum(
+            (each * column for each, column in zip(coefficients, sites.columns, strict=True)), sites.offset
+        )
     # Where top is above 0, the chosen option's own term is far too small to matter.
     top = xp.maximum(xp.max(contrast, (0,)) - SAFE_EXPONENT, 0.0) if guarded else 0.0
     odds = xp.exp(contrast - top)
@@ -195,18 +222,22 @@ def _contrasts(form: LinearForm, decision: Factor, dataset: Dataset, rows: Array
     others = np.arange(len(axes[0]) - 1)[:, None]
     others = others + (others >= chosen)
 
-    on_rows = [each * len(dataset) + rows for each in (others, chosen)]
-
-    def sides(node: nodes.Node) -> list[Array]:
-        """Its values for the other options, and for the chosen one."""
-        values = dataset.evaluate([nodes.spread(node, axes)])[0]
-        return [values.take(each) for each in ((others, chosen) if values.shape[-1] == 1 else on_rows)]
-
-    is_open = sides(decision.domain.open)[0]
-    is_any_closed = not (is_open == 1).all()
-
-    def contrast(node: nodes.Node, closed: float) -> Array:
-        difference = np.subtract(*sides(node))
-        return np.where(is_open == 0, closed, difference * is_open) if is_any_closed else difference
-
-    return np.stack([contrast(column, 0.0) for column in form.columns]), contrast(form.offset, -np.inf)
+    # What the columns share is worked out once.
+    wanted = [nodes.spread(node, axes) for node in (decision.domain.open, *form.columns, form.offset)]
+    readers = Counter(arg for node in descend(wanted) for arg in set(node.args))
+    shared = [node for node, count in readers.items() if count > _FEW_COLUMNS and node.args]
+    known = dataset.values | dict(zip(shared, dataset.evaluate(shared), strict=True))
+    some = slice(None) if len(rows) == len(dataset) else rows
+    tables = (over_rows(at_rows(evaluate(node, known), some), len(rows)) for node in wanted)
+    is_open = np.take_along_axis(next(tables), others, 0)
+    found = np.empty((len(form.columns) + 1, *others.shape))
+    for contrast, values in zip(found, tables, strict=True):
+        np.subtract(
+            np.where(others < chosen, values[:-1], values[1:]),
+            np.take_along_axis(values, chosen, 0),
+            out=contrast,
+        )
+    if not (is_open == 1).all():
+        found *= is_open
+        found[:-1, is_open == 0], found[-1, is_open == 0] = 0.0, -np.inf
+    return found[:-1], found[-1]

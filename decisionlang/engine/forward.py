@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -164,20 +164,30 @@ def _total(ring: Logarithmic, layout: Layout, legs: list[Array]) -> tuple[Array,
     return layout.total(totals), to_weights(run.gradient(beliefs))[0]
 
 
-def _total_and_slopes(layout: Layout, legs: list[Array]) -> tuple[Array, list[Array]]:
+def scaled_where_sound(
+    with_slopes: Callable[[Logarithmic, list[Array]], tuple[Array, list[Array]]], log_tables: list[Array]
+) -> Array:
+    """A log likelihood that can be differentiated, in scaled arithmetic unless that could lose a state."""
+    fixed = jax.lax.stop_gradient(log_tables)
+    scaled = with_slopes(SCALED, fixed)
+    is_sound = can_scale(fixed) & jnp.isfinite(scaled[0] + sum(each.sum() for each in scaled[1]))
+    return _with_slopes(
+        log_tables, *jax.lax.cond(is_sound, lambda: scaled, lambda: with_slopes(LOGARITHMIC, fixed))
+    )
+
+
+def log_likelihood(layout: Layout, legs: list[Array]) -> Array:
     if layout.owners is not None:
-        return _total(LOGARITHMIC, layout, legs)
-    scaled = _total(SCALED, layout, legs)
-    is_sound = can_scale(legs) & jnp.isfinite(scaled[0] + sum(each.sum() for each in scaled[1]))
-    return jax.lax.cond(is_sound, lambda: scaled, lambda: _total(LOGARITHMIC, layout, legs))
+        return _with_slopes(legs, *_total(LOGARITHMIC, layout, jax.lax.stop_gradient(legs)))
+    return scaled_where_sound(lambda ring, fixed: _total(ring, layout, fixed), legs)
 
 
 @jax.custom_jvp
-def log_likelihood(layout: Layout, legs: list[Array]) -> Array:
-    return _total_and_slopes(layout, legs)[0]
+def _with_slopes(tables: list[Array], total: Array, slopes: list[Array]) -> Array:
+    return total
 
 
-@log_likelihood.defjvp
-def _(primals: tuple[Layout, list[Array]], tangents: tuple[Layout, list[Array]]) -> tuple[Array, Array]:
-    total, slopes = _total_and_slopes(*primals)
-    return total, sum(jnp.vdot(slope, tangent) for slope, tangent in zip(slopes, tangents[1], strict=True))
+@_with_slopes.defjvp
+def _(primals: tuple[list[Array], Array, list[Array]], tangents: Any) -> tuple[Array, Array]:
+    _, total, slopes = primals
+    return total, sum(jnp.vdot(slope, tangent) for slope, tangent in zip(slopes, tangents[0], strict=True))

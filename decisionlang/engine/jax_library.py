@@ -61,14 +61,69 @@ def _reduction(whole: Callable[..., Array], pair: Callable[[Array, Array], Array
     return reduce
 
 
+def _long_sum(table: Array, axes: tuple[int, ...]) -> Array:
+    """XLA sums over leading axes five times faster as a product with ones."""
+    if table.shape[-1] < _UNROLLED or table.ndim - 1 in axes or table.dtype != np.float64:
+        return jnp.sum(table, axes)
+    ones = jnp.ones([table.shape[axis] for axis in axes])
+    return jnp.tensordot(ones, table, (tuple(range(len(axes))), axes))
+
+
+# The slope of a slice is a padded array, which XLA works out one number at a time. These two have none.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _sum(table: Array, axes: tuple[int, ...]) -> Array:
+    return _reduction(_long_sum, jnp.add)(JAX, table, axes)
+
+
+_sum.defjvp(lambda axes, tables, tangents: (_sum(tables[0], axes), jnp.sum(tangents[0], axes)))
+
+
+@jax.custom_jvp
+def _select(choices: Array, position: Array) -> Array:
+    picked = choices[0] + jnp.zeros_like(position)
+    for at in range(1, len(choices)):
+        picked = jnp.where(position == at, choices[at], picked)
+    return picked
+
+
+@_select.defjvp
+def _(arguments: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    choices, position = arguments
+    is_picked = position[None] == np.arange(len(choices)).reshape(-1, *[1] * position.ndim)
+    return _select(*arguments), jnp.where(is_picked, tangents[0], 0.0).sum(axis=0)
+
+
+@jax.custom_jvp
+def _logaddexp(a: Array, b: Array) -> Array:
+    """JAX's own takes two more exponentials for its slopes."""
+    return jnp.maximum(a, b) + jnp.log1p(_lesser_odds(a, b))
+
+
+def _lesser_odds(a: Array, b: Array) -> Array:
+    return jnp.exp(jnp.where(a == b, 0.0, -abs(a - b)))
+
+
+@_logaddexp.defjvp
+def _(arguments: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    (a, b), odds = arguments, _lesser_odds(*arguments)
+    greater = 1 / (1 + odds)
+    shares = jnp.where(a >= b, greater, odds * greater), jnp.where(a >= b, odds * greater, greater)
+    return jnp.maximum(a, b) + jnp.log1p(odds), shares[0] * tangents[0] + shares[1] * tangents[1]
+
+
 class JaxLibrary(Library):
     module = jnp
-    sum = _reduction(jnp.sum, jnp.add)
     max = _reduction(jnp.max, jnp.maximum)
     any = _reduction(jnp.any, jnp.logical_or)
 
+    def sum(self, table: Array, axes: tuple[int, ...]) -> Array:
+        return _sum(jnp.asarray(table), tuple(axes))
+
     def sigmoid(self, x: Array) -> Array:
         return jax.nn.sigmoid(x)
+
+    def logaddexp(self, a: Array, b: Array) -> Array:
+        return _logaddexp(jnp.asarray(a, float), jnp.asarray(b, float))
 
     def normal_cdf(self, x: Array) -> Array:
         return jax.lax.erfc(-x / math.sqrt(2)) / 2
@@ -89,10 +144,7 @@ class JaxLibrary(Library):
             return jnp.take_along_axis(
                 choices, position.astype(np.int32)[None], axis=0, mode="promise_in_bounds"
             )[0]
-        picked = choices[0] + jnp.zeros_like(position)
-        for at in range(1, len(choices)):
-            picked = jnp.where(position == at, choices[at], picked)
-        return picked
+        return _select(jnp.asarray(choices), jnp.asarray(position))
 
     def running_sum(self, table: Array) -> Array:
         if table.shape[1] > _UNROLLED:

@@ -12,8 +12,8 @@ from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.direct import Direct, Logit, direct
+from decisionlang.engine.learning import learning
 from decisionlang.engine.room import Room
-from decisionlang.engine.staging import Learning
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array
@@ -34,7 +34,7 @@ class Likelihood:
     ) -> None:
         self.graph, self.dataset, self.room = graph, dataset, room
         self.plan = Plan(_sparing_blanks(graph, dataset, probes), dataset.unobserved, probes, relays=True)
-        self.learning = Learning(dataset, room)
+        self.learning = learning(dataset, room)
         self.with_memories = self.learning.on_numpy()
         self.directs = [
             direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from decisionlang.data.lanes import rounded_up
+from decisionlang.data.weights import Values
 from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, PanelLogit, rival_odds
 from decisionlang.engine.jax_library import JAX
 from decisionlang.graph.evaluator import over_rows
@@ -50,8 +51,8 @@ def in_strips(part: PanelLogit) -> Strips:
     )
 
 
-def total(part: PanelLogit, parameters: list[Array], strips: Strips) -> Array:
-    found = part.coefficients_at(JAX, parameters, strips.keys)
+def total(part: PanelLogit, known: Values, strips: Strips) -> Array:
+    found = part.coefficients_at(JAX, part.parameters(JAX, known), strips.keys)
     return _summed(jnp.stack([over_rows(each, strips.repeats.shape[1], JAX) for each in found]), strips)
 
 

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from decisionlang.engine.hops import Hop
+from decisionlang.engine.jax_library import JAX
+from decisionlang.ops.operators import REDUCTIONS
 from decisionlang.ops.types import Array
 
 # A belief above the first, times a row's probabilities above the second, cannot underflow.
@@ -54,6 +56,9 @@ class Logarithmic:
     def times(self, a: Array, b: Array) -> Array:
         # What is impossible stays so, even beside something undefined.
         return jnp.where((a == -jnp.inf) | (b == -jnp.inf), -jnp.inf, a + b)
+
+    def total(self, values: Array, axes: tuple[int, ...]) -> Array:
+        return REDUCTIONS["logsumexp"].compute(JAX, values, axes)
 
     def collect(self, values: Array, targets: Array, size: int) -> Array:
         tops = _tops(values, targets, size)
@@ -105,6 +110,9 @@ class Scaled(Logarithmic):
 
     def times(self, a: Array, b: Array) -> Array:
         return a * b
+
+    def total(self, values: Array, axes: tuple[int, ...]) -> Array:
+        return JAX.sum(values, axes)
 
     def collect(self, values: Array, targets: Array, size: int) -> Array:
         return _sums(values, targets, size)

@@ -14,6 +14,7 @@ from decisionlang.data.weights import Values
 from decisionlang.engine import blocks, panels
 from decisionlang.engine.compiling import on_device
 from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.dense_chain import DenseChain
 from decisionlang.engine.direct import PanelLogit
 from decisionlang.engine.jax_library import JAX
 from decisionlang.engine.likelihood import Likelihood
@@ -29,12 +30,12 @@ class LogDensity:
 
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
         self.likelihood, self.coordinates = likelihood, coordinates
-        hidden = likelihood.hidden
+        hidden = self._hidden = DenseChain.where_faster(likelihood) or likelihood.hidden
         self.fuse_matmul = bool(hidden and hidden.fuse_matmul)
 
     @cached_property
     def arrays(self) -> Any:
-        likelihood, hidden = self.likelihood, self.likelihood.hidden
+        likelihood, hidden = self.likelihood, self._hidden
         return (
             likelihood.learning.arrays,
             [
@@ -49,13 +50,12 @@ class LogDensity:
     def _log_likelihood(self, weights: Values, arrays: Any) -> Array:
         likelihood = self.likelihood
         known = likelihood.learning.add(JAX, weights, arrays[0])
-        total = likelihood.hidden.total(JAX, known, arrays[2]) if likelihood.hidden else jnp.zeros(())
+        total = self._hidden.total(JAX, known, arrays[2]) if self._hidden else jnp.zeros(())
         for part, each in zip(likelihood.directs, arrays[1], strict=True):
-            parameters = part.parameters(JAX, known)
             total += (
-                panels.total(part, parameters, each)
+                panels.total(part, known, each)
                 if isinstance(part, PanelLogit)
-                else blocks.total(part, parameters, each)
+                else blocks.total(part, known, each)
             )
         return total
 

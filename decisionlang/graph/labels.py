@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import descend
@@ -26,10 +26,15 @@ def for_everyone(story: Story, node: Node, per: Variable) -> Node | None:
             found[feature.variable] = nodes.constant(outer, feature.variable.type.over((everyone,)))
     if any(each.role is not Role.WEIGHT and each not in found for each in node.reads):
         return None
-    keys = frozenset(found)
-    for part in descend([node], lambda part: not part.reads & keys):
-        if part.args and part.reads & keys:
-            found[part] = nodes.rebuilt(part, [found.get(arg, arg) for arg in part.args], everyone)
+    return along(node, found, everyone)
+
+
+def along(node: Node, tables: Mapping[Node, Node], axis: OptionSet) -> Node:
+    """`node` with these variables replaced by tables over `axis`, which becomes its last."""
+    found, replaced = dict(tables), frozenset(tables)
+    for part in descend([node], lambda part: not part.reads & replaced):
+        if part.args and part.reads & replaced:
+            found[part] = nodes.rebuilt(part, [found.get(arg, arg) for arg in part.args], axis)
     return found.get(node, node)
 
 

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionlang.inference.hessian import DENSE_LIMIT
-
 RANK = 16
+WIDEST_DENSE = 400  # Above this a dense metric costs more gradients, and more work per step, than it saves.
 
 
 class Dense(NamedTuple):
@@ -89,9 +88,9 @@ def _balanced_scales(positions: np.ndarray, gradients: np.ndarray, present: np.n
 
 def diagonal(scales: np.ndarray, dense: int | None = None) -> Metric:
     """`dense` is given where only the first so many coordinates are correlated."""
-    if dense is not None and dense <= DENSE_LIMIT:
+    if dense is not None and dense <= WIDEST_DENSE:
         return Split(Dense(np.diag(scales[:dense])), scales[dense:])
-    if len(scales) <= DENSE_LIMIT:
+    if len(scales) <= WIDEST_DENSE:
         return Dense(np.diag(scales))
     return LowRank(scales, np.zeros((RANK, len(scales))), np.zeros(RANK))
 

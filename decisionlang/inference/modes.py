@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from decisionlang.inference.density import Point
-from decisionlang.inference.hessian import DENSE_LIMIT, Evaluate, Shape, dense_curvature, probed_scales
-from decisionlang.inference.metric import Dense, Metric, diagonal
+from decisionlang.inference.hessian import Evaluate, Shape, dense_curvature, probed_scales
+from decisionlang.inference.metric import WIDEST_DENSE, Dense, Metric, diagonal
 from decisionlang.inference.optimise import climb, newton
 
 COMPARABLE = 7.0  # Modes within this of the best, in log height or log mass, get chains.
@@ -37,7 +37,7 @@ class Base:
 def explore(evaluate: Evaluate, start: Point, alone: bool) -> Base:
     """The mode above `start`, or `start` itself where there is none to trust, as in a funnel."""
     size = len(start.position)
-    if size > DENSE_LIMIT:
+    if size > WIDEST_DENSE:
         # A joint mode in many dimensions lies far from the draws, so climb only to rank several starts.
         point = start if alone else evaluate(climb(evaluate, start, rounds=1).position)
         return Base(point, diagonal(probed_scales(evaluate, point)))

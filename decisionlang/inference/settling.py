@@ -14,8 +14,8 @@ from decisionlang.engine.compiling import on_device
 from decisionlang.engine.pooling import Block, Evidence, Pooling
 from decisionlang.inference import modes, optimise
 from decisionlang.inference.density import Objective, Point
-from decisionlang.inference.hessian import DENSE_LIMIT, Shape, dense_curvature
-from decisionlang.inference.metric import Dense, Split, diagonal
+from decisionlang.inference.hessian import Shape, dense_curvature
+from decisionlang.inference.metric import WIDEST_DENSE, Dense, Split, diagonal
 
 line_search = getattr(optimise, "line_search", None) or optimise._line_search
 
@@ -80,7 +80,7 @@ class Settling:
             mean, precision = self.pooling.normals(position, best.evidence)[at]
             standard = np.einsum("uij,ui->ju", np.linalg.cholesky(precision), wanted[at][0] - mean)
             position[block.span] = standard.ravel()
-        if self._count > DENSE_LIMIT:
+        if self._count > WIDEST_DENSE:
             return modes.Base(
                 self._objective(position),
                 diagonal(np.append(np.linalg.norm(guess.root, axis=1), np.ones(self._own))),

@@ -57,7 +57,7 @@ def _normal_steps(chain: Chain) -> Iterator[float]:
     1.1, or 7 of about 0.6. Tuning for an acceptance rate tends to land in the trough between the two.
     """
     size = len(chain.point.position)
-    chain.step = careful = 0.6 if size <= 60 else 0.55
+    chain.step = careful = 0.6 if size <= 60 else 0.55 if size <= 150 else 0.48
     trial = chain.warm(SHORT)
     if trial.stats["diverging"][SETTLING:].any() or trial.stats["acceptance_rate"][SETTLING:].mean() < 0.65:
         return

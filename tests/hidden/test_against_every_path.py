@@ -1,5 +1,6 @@
 """Random stories, against a sum over every hidden path. `DECISIONLANG_EXAMPLES=50` runs 50 times as many."""
 
+import itertools
 import math
 import os
 import random
@@ -15,13 +16,19 @@ from random_stories import random_case
 
 import decisionlang as dl
 from decisionlang.data import recurrence
-from decisionlang.engine import forward, hops, shared_survey
+from decisionlang.engine import dense_chain, forward, hops, shared_survey
+from decisionlang.engine.likelihood import Likelihood
 
 REGIMES = {
     "usual": [],
     "unrolled": [(shared_survey, "_SHARED_STATES", 0), (shared_survey, "_SHARED_PAIRS", 0)],
     "no matrices": [(hops, "_SHARED_MATRIX", 0), (hops, "_OWN_MATRIX", 0)],
     "logarithmic": [(forward, "LEAST_LOG_STEP", math.inf)],
+    "whole tables": [
+        (dense_chain, "_fastest_way", lambda *_: "whole"),
+        (forward, "LEAST_LOG_STEP", math.inf),
+    ],
+    "cut lanes": [(dense_chain, "_fastest_way", lambda *_: "cut")],
     "compiled loop": [(recurrence, "_LONG_LOOP", 0)],
 }
 KINDS = [
@@ -163,3 +170,13 @@ def test_tracker(shape, number):
         check_tracker(case, model)
         if case.states:
             check_tracker(case, model, via=case.states[-1])
+
+
+@pytest.mark.parametrize("regime", ["whole tables", "cut lanes"])
+@examples(1, 9)
+def test_tables_with_an_axis_for_each_state(regime, number):
+    for attempt in itertools.count(number):
+        with story(attempt, "restless", regime, blanks=attempt % 2 == 0) as (case, model):
+            dataset = model._read(case.table)
+            if dense_chain.DenseChain.where_faster(Likelihood(dataset.graph, dataset)):
+                return check_likelihood_and_gradient(case, model)

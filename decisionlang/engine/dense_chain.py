@@ -1,0 +1,233 @@
+"""The likelihood of a few hidden states whose inputs differ on every row, or whose sequences are very long.
+
+Each factor is one table with an axis for each state that it reads, so nothing is gathered. Where there are
+too few sequences to fill a vector, the rows are cut into equal lanes anywhere. Each lane is then run from
+every value that could enter it, and a short second pass joins the lanes.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from decisionlang.analysis.plan import Plan, combinations
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.lanes import lay_out, rounded_up
+from decisionlang.data.weights import Values
+from decisionlang.engine.forward import scaled_where_sound
+from decisionlang.engine.jax_library import JAX
+from decisionlang.engine.semirings import LEAST_BELIEF, LOGARITHMIC, SCALED, Logarithmic
+from decisionlang.engine.staging import Sites, Staged
+from decisionlang.graph import nodes
+from decisionlang.graph.evaluator import at_rows
+from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.labels import along
+from decisionlang.graph.nodes import TRUE, Node, Role, Variable, apply, in_order
+from decisionlang.graph.story import Factor
+from decisionlang.ops.library import Library
+from decisionlang.ops.operators import ELEMENTWISE
+from decisionlang.ops.tables import align
+from decisionlang.ops.types import Array, OptionSet
+
+if TYPE_CHECKING:
+    from decisionlang.engine.chain import Chain
+    from decisionlang.engine.likelihood import Likelihood
+
+_MOST_JOINT, _MOST_ENTRIES, _WIDEST = 400, 30_000_000, 256
+# Costs are counted in entries of a table. One step of a loop takes about as long as this many.
+_TICK = 1500
+_WORTH_COMPILING = 50_000
+
+
+class _Arrays(NamedTuple):
+    sites: Sites
+    used: Array
+    """[ticks, lanes]"""
+    opens: list[Array]
+    """For each factor, where its state starts afresh."""
+
+
+class DenseChain:
+    fuse_matmul = False
+
+    @classmethod
+    def where_faster(cls, likelihood: Likelihood) -> DenseChain | None:
+        chain, dataset = likelihood.chain, likelihood.dataset
+        if chain is None or chain is not likelihood.hidden or (dataset.multiplicity != 1).any():
+            return None
+        plan = Plan(FactorGraph(likelihood.plan.story), dataset.unobserved)
+        if plan.level is None or not _is_plain(plan):
+            return None
+        dense = cls(plan)
+        way = _fastest_way(dense, chain)
+        return None if way == "edges" else dense.laid_out(dataset, is_cut=way == "cut")
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.entering = plan, [carry.variable for carry in plan.carries]
+        self._axes = {
+            each: OptionSet(f"{each.name} {at}", nodes.outcomes_of(each).options, ())
+            for at, each in enumerate(in_order(plan.hidden))
+        }
+        self.involved: list[list[Variable]] = []
+        self._kept: list[list[Variable]] = []
+        live = self.entering
+        for at, factor in enumerate(plan.factors):
+            later = [*(each.reads for each in plan.factors[at + 1 :]), {each.source for each in plan.carries}]
+            drawn = [each for each in factor.variables if each in plan.hidden]
+            if factor.level is None:
+                live = [*live, *drawn]
+            else:
+                live = [drawn[0] if each is factor.otherwise else each for each in live]
+            self.involved.append(live)
+            live = [each for each in live if any(each in reads for reads in later)]
+            self._kept.append(live)
+
+    def laid_out(self, dataset: Dataset, is_cut: bool) -> DenseChain:
+        count = len(dataset)
+        self.is_cut, self._tables = is_cut, list(map(self._log_table, self.plan.factors))
+        self._staged = Staged(self._tables)
+        if is_cut:
+            width = min(rounded_up(math.isqrt(count), 1), _WIDEST)
+            places = np.arange(rounded_up(-(-count // width), 16) * width).reshape(width, -1).T
+            rows, used = np.where(places < count, places, 0), places < count
+        else:
+            lanes = lay_out(dataset.opens(self.plan.level), _WIDEST)
+            rows, used = lanes.rows, lanes.used
+        inputs = [at_rows(each, rows.ravel()) for each in dataset.evaluate(self._staged.data)]
+        sites = Sites(inputs, rows.ravel() if self._staged.memories else None)
+        self.arrays = _Arrays(sites, used, [dataset.opens(each.level)[rows] for each in self.plan.factors])
+        return self
+
+    def _log_table(self, factor: Factor) -> Node:
+        table = factor.log_table
+        if factor.kind == "decision":
+            table = nodes.choose(
+                apply("blank", factor.cell),
+                nodes.ZERO,
+                nodes.choose(factor.when, factor.log_probability, nodes.ZERO),
+            )
+        elif factor.level is None and factor.when is not TRUE:
+            stays = nodes.same(nodes.every_option(factor.domain.outcomes), factor.otherwise)
+            table = nodes.spread(nodes.choose(factor.when, table, apply("log", stays)), table.axes)
+        for variable in in_order(table.reads & self.plan.hidden):
+            axis = self._axes[variable]
+            table = along(
+                table, {variable: nodes.constant(np.arange(len(axis)), variable.type.over((axis,)))}, axis
+            )
+        return table
+
+    def _lined_up(self, value: Array, have: list[Variable], wanted: list[Variable]) -> Array:
+        """A belief's first axis is the value that entered its lane."""
+        start = OptionSet("", ("",) * len(value), ())
+        return align(
+            value, (start, *map(self._axes.__getitem__, have)), (start, *map(self._axes.__getitem__, wanted))
+        )
+
+    def _step(self, ring: Logarithmic, belief: Array, tables: list[Array], opens: list[Array]) -> Array:
+        live = self.entering
+        for factor, table, opening, involved, kept in zip(
+            self.plan.factors, tables, opens, self.involved, self._kept, strict=True
+        ):
+            if factor.level is None:
+                belief = ring.times(self._lined_up(belief, live, involved), table[None])
+            else:
+                axis = 1 + involved.index(factor.variables[0])
+                afresh = ring.times(jnp.expand_dims(ring.total(belief, (axis,)), axis), table[None])
+                belief = jnp.where(opening[(None,) * (belief.ndim - 1)], afresh, belief)
+            dead = tuple(at for at, each in enumerate(involved, 1) if each not in kept)
+            belief, live = ring.total(belief, dead) if dead else belief, kept
+        return self._lined_up(belief, live, [carry.source for carry in self.plan.carries])
+
+    def _lanes(self, ring: Logarithmic, log_tables: list[Array], arrays: _Arrays) -> Array:
+        """[entering, leaving, lanes], as logarithms. NaN where scaled arithmetic might have lost a state."""
+        (ticks, lanes), shape = arrays.used.shape, [len(self._axes[each]) for each in self.entering]
+        tables, size = list(map(ring.lift, log_tables)), math.prod(shape)
+        varying = {
+            at: jnp.moveaxis(each.reshape(*each.shape[:-1], ticks, lanes), -2, 0)
+            for at, each in enumerate(tables)
+            if each.shape[-1] > 1
+        }
+
+        def step(belief: Array, tick: tuple[dict[int, Array], Array, list[Array]]) -> tuple[Array, Array]:
+            own = [tick[0].get(at, each) for at, each in enumerate(tables)]
+            moved = self._step(ring, belief.reshape(-1, *shape, lanes), own, tick[2]).reshape(belief.shape)
+            belief = jnp.where(tick[1][None, None], moved, belief)
+            if ring is not SCALED:
+                return belief, jnp.zeros(())
+            # The result does not depend on what each step is divided by, so neither does its gradient.
+            scale = jax.lax.stop_gradient(ring.total(belief, (1,)))[:, None]
+            scale = jnp.where(scale == 0, 1.0, scale)
+            belief = belief / scale
+            return jnp.where((belief > 0) & (belief < LEAST_BELIEF), jnp.nan, belief), scale
+
+        entered = np.where(np.eye(size), 0.0, -np.inf)[: size if self.is_cut else 1, :, None]
+        start = jnp.broadcast_to(ring.lift(entered), (len(entered), size, lanes))
+        ends, scales = jax.lax.scan(step, start, (varying, arrays.used, arrays.opens))
+        if ring is not SCALED:
+            return ends
+        return JAX.smoothly(ELEMENTWISE["log"].compute, ends) + JAX.sum(jnp.log(scales), (0,))
+
+    def _total(self, ring: Logarithmic, log_tables: list[Array], arrays: _Arrays) -> Array:
+        ends = self._lanes(ring, log_tables, arrays)
+        if not self.is_cut:
+            return LOGARITHMIC.total(ends, (0, 1)).sum()
+
+        def join(belief: Array, lane: Array) -> tuple[Array, None]:
+            return LOGARITHMIC.total(LOGARITHMIC.times(belief[:, None], lane), (0,)), None
+
+        start = jnp.full(len(ends), -jnp.inf).at[0].set(0.0)
+        return LOGARITHMIC.total(jax.lax.scan(join, start, jnp.moveaxis(ends, -1, 0))[0], (0,))
+
+    def total(self, xp: Library, known: Values, arrays: _Arrays) -> Array:
+        tables = []
+        found = zip(
+            self.plan.factors, self._tables, self._staged(xp, arrays.sites, known), self.involved, strict=True
+        )
+        for factor, node, value, involved in found:
+            own = (
+                node.axes if factor.kind == "decision" else (self._axes[factor.variables[0]], *node.axes[1:])
+            )
+            tables.append(align(jnp.asarray(value), own, tuple(map(self._axes.__getitem__, involved))))
+
+        def with_slopes(ring: Logarithmic, tables: list[Array]) -> tuple[Array, list[Array]]:
+            return jax.value_and_grad(self._total, 1)(ring, tables, arrays)
+
+        return scaled_where_sound(with_slopes, tables)
+
+
+def _is_plain(plan: Plan) -> bool:
+    """Only states are hidden, and what a decision's cell says does not rule any of them out by itself."""
+    decisions = [each for each in plan.factors if each.kind == "decision"]
+    others = [each for each in plan.factors if each.kind != "decision"]
+    return (
+        all(each.role is Role.STATE for each in plan.hidden)
+        and not any(
+            each.domain.many or (each.when.reads | each.domain.open.reads) & plan.hidden for each in decisions
+        )
+        and all(
+            each.when is TRUE or each.otherwise in plan.hidden or not each.otherwise.reads for each in others
+        )
+    )
+
+
+def _fastest_way(dense: DenseChain, chain: Chain) -> str:
+    """The trellis's `edges`; or these tables, on `whole` sequences or on lanes that are `cut` anywhere."""
+    layout, rows = chain.arrays, len(chain.dataset)
+    entries = sum(map(combinations, dense.involved))
+    if entries > _MOST_JOINT or entries * rows > _MOST_ENTRIES:
+        return "edges"
+    tables = zip(chain.trellis.staged, layout.widths, strict=True)
+    gathered = sum(staged.outputs[0].type.size * width for staged, width in tables)
+    gathered += 3 * sum(each.size for hop in layout.legs for each in hop.entries)
+    followed = layout.used.size * chain.trellis.cost_per_row
+    lanes = lay_out(chain.dataset.opens(dense.plan.level), _WIDEST).rows
+    costs = {
+        "edges": len(layout.used) * len(layout.legs) * _TICK + gathered + followed,
+        "whole": len(lanes) * _TICK + lanes.size * entries,
+        "cut": 2 * math.sqrt(rows) * _TICK + rows * entries * combinations(dense.entering),
+    }
+    return min(costs, key=costs.__getitem__) if costs["edges"] > _WORTH_COMPILING else "edges"
