@@ -128,7 +128,7 @@ def unmoved(
         if rank < 0:
             first, unit = slopes, np.where(reach > 0, reach, 1.0)
             moving = np.linalg.norm(slopes @ flat, axis=1) > INVOLVED * unit[:, 0]
-            still = np.flatnonzero(~moving & (reach[:, 0] > 0))
+            still = np.flatnonzero(~moving & (reach[:, 0] > 0)).tolist()
             found = [Combination.of(story, {products[at]: 1.0}) for at in still]
             if not moving.any():
                 return found
@@ -144,6 +144,7 @@ def unmoved(
         for row in echelon(vectors[:, rank:].T)
         # Shares add up to 1 whatever the data says.
         if np.linalg.norm(row @ (first / unit)[moving]) > INVOLVED
+        and np.linalg.norm(row @ moves[moving]) < INVOLVED * np.linalg.norm(abs(row) @ abs(moves[moving]))
     ]
 
 

@@ -1,7 +1,8 @@
 """What the probabilities can depend on: sums of products of weights, each times a column of made-up data.
 
 Whatever is not a polynomial in the weights counts as a column that could be anything, and its arguments
-as things that the probabilities depend on. So this may overstate what data can tell, but never understates it.
+as things that the probabilities depend on. So this may overstate what data can tell, but not
+understate it.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from decisionlang.analysis.linear import only_weights
 from decisionlang.graph import nodes
 from decisionlang.graph.nodes import Node, Role, Variable
-from decisionlang.graph.story import Story
+from decisionlang.graph.story import Story, Weight
 from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.tables import align
 from decisionlang.ops.types import Array, Kind
@@ -71,8 +72,10 @@ class Expansion:
 
     @np.errstate(all="ignore")
     def __init__(self, story: Story) -> None:
-        self._weights = {each.variable: each for each in story.weights}
-        self._excepted = {each.variable: each.excepted for each in story.features if each.excepted.any()}
+        self._weights: dict[Node, Weight] = {each.variable: each for each in story.weights}
+        self._excepted: dict[Node, Array] = {
+            each.variable: each.excepted for each in story.features if each.excepted.any()
+        }
         entries = sum(each.excepted.size for each in story.weights if not each.per)
         self._rows, self._rng = min(_MOST_TERMS, 4 * entries + 16) + 8, np.random.default_rng(0)
         self._sums: dict[Node, Sum] = {}

@@ -11,9 +11,9 @@ import numpy as np
 from decisionlang.analysis import combinations, symmetry, trades
 from decisionlang.analysis.combinations import INVOLVED, own_names
 from decisionlang.analysis.expansion import Atom, Expansion, Product, Sum, TooLarge
-from decisionlang.errors import Diagnostic
+from decisionlang.errors import Diagnostic, Span
 from decisionlang.graph.factors import FactorGraph
-from decisionlang.graph.nodes import Variable
+from decisionlang.graph.nodes import Node, Variable
 from decisionlang.graph.story import Story, Weight
 from decisionlang.ops.types import Array
 
@@ -31,11 +31,15 @@ def findings(graph: FactorGraph) -> list[Diagnostic]:
         graph = FactorGraph(story)
     found = []
     for swaps in trades.by_state(swap for swap in symmetry.swaps(graph) if swap.keeps_priors()):
-        found.append(Diagnostic(trades.problem(swaps), swaps[0].span, trades.remedy(swaps), "warning"))
+        found.append(_warning(trades.problem(swaps), swaps[0].span, trades.remedy(swaps)))
     try:
         return [*_Rank(graph).findings(), *found]
     except TooLarge:
         return found
+
+
+def _warning(problem: str, span: Span | None, remedy: str) -> Diagnostic:
+    return Diagnostic(problem, span, remedy[0].lower() + remedy[1:], "warning")
 
 
 class _Rank:
@@ -51,7 +55,9 @@ class _Rank:
         ]
         if len(self.entries) > _MOST_ENTRIES:
             raise TooLarge
-        self.places = {(weight.variable, at): place for place, (weight, at) in enumerate(self.entries)}
+        self.places: dict[tuple[Node, int], int] = {
+            (weight.variable, at): place for place, (weight, at) in enumerate(self.entries)
+        }
         self.products = list(dict.fromkeys(product for each in expansion.felt for product in each))
         rows = {product: at for at, product in enumerate(self.products)}
         self.felt = [([rows[product] for product in each], _basis(each)) for each in expansion.felt if each]
@@ -77,7 +83,7 @@ class _Rank:
                 yield np.array([[each is weight and at in row for each, at in self.entries]], float)
 
     def _probes(self, products: list[Product]) -> Iterator[tuple[Array, Array, Array]]:
-        """At one random point after another: the products' slopes, the flat directions, and the silent entries."""
+        """At random points: the products' slopes, the flat directions, and the silent entries."""
         atoms = sorted({atom for each in self.products for atom, _ in each}, key=_serial)
         for _ in range(_MOST_POINTS):
             values = dict(zip(atoms, self.rng.uniform(0.5, 1.5, len(atoms)), strict=True))
@@ -104,13 +110,13 @@ class _Rank:
         for tangle in combinations.tangles(names, involved, ~(involved & ~silent[:, None]).any(axis=0)):
             subject = combinations.names_of(tangle)
             problem = (
-                f"no probability changes with {subject}, whatever the data, so a fit can only give back the prior"
+                f"no probability changes with {subject}, whatever the data: a fit gives back the prior"
                 if tangle.is_silent
                 else f"no data can tell {subject} apart: {combinations.what_is_known(tangle, known)}"
             )
             remedy = combinations.remedy(self.story, tangle)
             span = self.entries[names.index(tangle.names[0])][0].variable.span
-            yield Diagnostic(problem, span, remedy[0].lower() + remedy[1:], "warning")
+            yield _warning(problem, span, remedy)
 
 
 def _serial(atom: Atom) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Options of a hidden state that can trade their weights and leave every probability as it is.
 
 Where all weights are equal, a trade changes nothing, so the slopes there say who trades with whom: each
-weight with another, or with its mirror image, as p does with 1 - p. A random point then puts that to the test.
+weight with another, or with its mirror image, as p does with 1 - p. A random point then tests that.
 """
 
 from __future__ import annotations
@@ -155,7 +155,7 @@ class _Trial:
                 changes = np.subtract(*np.split(np.array(self._both(node, lines, lines)), 2, axis=1))
                 digest = self.tables.rng.standard_normal((changes.shape[-1], _SUMS))
                 sums = np.nan_to_num(changes, posinf=0, neginf=0) @ digest / _STEP
-                if not np.allclose(*np.sort(abs(sums), axis=1), 1e-6, 1e-8):
+                if not np.allclose(np.sort(abs(sums[0]), axis=0), np.sort(abs(sums[1]), axis=0), 1e-6, 1e-8):
                     return None
                 found[:, read] += sums
         return found

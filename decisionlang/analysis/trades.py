@@ -143,14 +143,14 @@ def problem(found: Sequence[Swap]) -> str:
     state, names = found[0].states[0], dict.fromkeys(name for swap in found for name in swap.names())
     owner = state.name if state.domain.outcomes is BOOL_OPTIONS else state.domain.outcomes
     return (
-        f"{listed(_options(found))} of `{owner}` are interchangeable: {listed(names)} can trade values and fit "
-        "any data equally well, so which is which is arbitrary, and chains or `--by` groups are not aligned "
-        "with each other"
+        f"{listed(_options(found))} of `{owner}` are interchangeable: {listed(names)} can trade values "
+        "and fit any data equally well, so which is which is arbitrary, and chains or `--by` groups are not "
+        "aligned with each other"
     )
 
 
 def remedy(found: Sequence[Swap]) -> str:
     return (
-        "set them apart with priors whose ranges do not overlap, or put them in order: give "
+        "Set them apart with priors whose ranges do not overlap, or put them in order: give "
         f"`{_options(found)[0]}` a weight of its own, and the next that weight plus a `gap ~ halfnormal(…)`"
     )

@@ -48,8 +48,10 @@ def fitted_slopes(
         above, below = np.split(function(position[:, None] + np.hstack([taken, -taken]))[known], 2, axis=1)
         change, sizes = above - below, abs(centre[known]) + 1
         bend = np.linalg.norm(above + below - 2 * centre[known], axis=0)
-        change[abs(change) < _ROUNDING * sizes] = 0.0
+        dropped = np.where(abs(change) < _ROUNDING * sizes, change, 0.0)
+        change -= dropped
         size, rounding = np.linalg.norm(change, axis=0), 1e-15 * np.sqrt(sizes[:, 0] ** 2 @ (change != 0))
+        rounding += np.linalg.norm(dropped, axis=0)
         is_bent = ~(bend <= _STRAIGHT * size + 10 * rounding) & (size != 0)
         is_faint = ~is_bent & (abs(change).max(axis=0) < _CLEAR_CHANGE) & may_grow[waiting]
         fine = waiting[~is_bent]

@@ -26,16 +26,18 @@ _LONGEST_BOUNDED_STEP = 1e-3
 _OTHER_SIZES = (1.0, 1e-3, 1e3, 1e-6, 1e6)
 _MODERATE = 30.0
 _MOST_POINTS = 10
+_SEQUENCES_PER_MOVE = 5
 _SAMPLED_ROWS = 10_000
 
 
 class Terms:
     """The log probabilities that no `Logit` accounts for, each distinct one once."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
+    def __init__(self, likelihood: Likelihood, row_by_row: bool = False) -> None:
         self.likelihood = likelihood
         self._parts, counts = [], []
-        for part in (part for part in likelihood.parts if not isinstance(part, Logit)):
+        hidden = likelihood.chain if row_by_row else likelihood.hidden
+        for part in (part for part in [*likelihood.directs, hidden] if part and not isinstance(part, Logit)):
             used = part.units >= 0
             repeats = np.bincount(part.units[used], likelihood.dataset.multiplicity[used])
             self._parts.append((part, np.flatnonzero(repeats)))
@@ -136,9 +138,17 @@ class FlatDirections:
         if self.best.flat.size and self.sample is not self.whole:
             other = Probe(self.whole, coordinates, self.moves, self.best.position)
             self.best = min(self.best, other, key=_flat_count)
+        if self.best.flat.size and likelihood.hidden is not likelihood.chain and self._is_scant():
+            # A few whole sequences have a few probabilities, which cannot show all that their rows tell.
+            self.sample = self.whole = Terms(likelihood, row_by_row=True)
+            self.best = self._best(position)
         self.count = _flat_count(self.best)
         self.sparse = echelon(self.best.flat.T).T
         """The flat directions, each through as few moves as can be."""
+
+    def _is_scant(self) -> bool:
+        is_carried = self.whole.likelihood.plan.level is not None
+        return is_carried and len(self.whole.repeats) < _SEQUENCES_PER_MOVE * len(self.moves)
 
     def _best(self, position: Array) -> Probe:
         sides, centre = self.coordinates.bounded_sides, self.coordinates.unconstrain()

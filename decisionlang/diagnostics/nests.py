@@ -18,11 +18,11 @@ def warnings(story: Story, weights: Values) -> list[str]:
     for scale in filter(only_weights, story.nest_scales):
         nests = [f"the nest `{option}`" for axis in scale.axes for option in axis.options] or ["the nests"]
         read = ", ".join(f"`{each.name}`" for each in scale.reading(Role.WEIGHT)) or "fixed"
-        for nest, value in zip(nests, np.ravel(evaluate(scale, weights)), strict=True):
-            if value < _BELOW_ONE:
-                found.append(
-                    f"the scale of {nest} ({read}) is {value:.3g}, below 1: options there are less alike than "
-                    "others, not more, which maximising utility cannot explain. Group the options otherwise, or "
-                    f"keep the scale from 1 up with `min = 1` in its prior. mlogit reports 1 / scale, {1 / value:.3g}"
-                )
+        found += [
+            f"the scale of {nest} ({read}) is {value:.3g}, below 1: options there are less alike than "
+            "others, not more, which maximising utility cannot explain. Group the options otherwise, or keep "
+            f"the scale from 1 up with `min = 1` in its prior. mlogit would report 1 / scale, {1 / value:.3g}"
+            for nest, value in zip(nests, np.ravel(evaluate(scale, weights)), strict=True)
+            if value < _BELOW_ONE
+        ]
     return list(dict.fromkeys(found))

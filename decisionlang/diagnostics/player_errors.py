@@ -47,7 +47,7 @@ def by_player(
 
 
 def _roots(blocks: Array, diagonals: Array) -> tuple[Array, Array]:
-    """Of the inverses of [blocks, n, n] where they curve; and the coordinates of the directions that do not."""
+    """Of the inverses of [blocks, n, n] where they curve; and the coordinates where they do not."""
     scales = np.where(diagonals > 0, diagonals, np.inf) ** -0.5
     values, vectors = np.linalg.eigh(np.nan_to_num(blocks * scales[:, None] * scales[..., None]))
     flat = (values < _FLAT)[:, None]
@@ -99,7 +99,7 @@ class _Panel:
 
     @np.errstate(invalid="ignore")
     def inverse(self, edge: Array) -> tuple[Array, Array, Array]:
-        """The columns that move shared weights; one column for an entry of every player; and who has no peak."""
+        """The columns that move shared weights; one for an entry of all players; and what has no peak."""
         diagonal = np.where(edge, 0.0, self.diagonal)
         roots, lost = _roots(self.blocks, self._by_player(diagonal))
         for at, column in enumerate(self._in_line(roots).T):

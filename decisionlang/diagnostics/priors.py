@@ -17,7 +17,7 @@ from decisionlang.ops.types import Array
 
 _PRIOR_DRAWS = 4000
 _FEWEST_DRAWS = 100
-# Of the draws' ranks in the prior: a normal posterior passes with 0.88 of the prior's sd, within 0.25 sd of it.
+# Of the draws' ranks in the prior: a normal passes with 0.88 of the prior's sd, within 0.25 sd of it.
 _LEAST_SPREAD, _MOST_SHIFT = 0.93 * 12**-0.5, 0.07
 # Mean over sd of the distance to a bound: 1 for a pile against it, and 1.32 for a peak just on it.
 _NEAR, _PILED = 2.5, 1.2
@@ -120,7 +120,7 @@ def bounds_of(coordinates: Coordinates) -> Iterator[Lean]:
 def leaning(
     likelihood: Likelihood, coordinates: Coordinates, positions: Array, draws: Values
 ) -> Iterator[Lean]:
-    """The bounds against which draws pile up while the likelihood still rises. `positions` is [dimension, draws]."""
+    """The bounds against which draws pile up while the likelihood still rises."""
     felt = {
         each for factor in likelihood.graph.story.factors for each in likelihood.graph.needed_by(factor.reads)
     }

@@ -138,7 +138,7 @@ class _Rays:
                 yield from (own * sizes[own].max(), -sizes[own].max() * own)
 
     def _joint(self) -> Array | None:
-        """A direction in which every row's slope is upward, with the moves that it can do without left out."""
+        """A direction in which every row's slope is upward, less the moves that it can do without."""
         space = _whitening(self.probe, self.open)
         if space.shape[1] < 2:
             return None

@@ -13,10 +13,13 @@ import numpy as np
 
 from decisionlang.data import keys
 from decisionlang.diagnostics.differences import jacobian
+from decisionlang.engine import logit_sums
 from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.graph.story import Story
 from decisionlang.inference.density import Objective
+from decisionlang.ops.library import NUMPY
 from decisionlang.ops.types import Array
 
 # A bounded coordinate this flat has run off towards the edge of its range.
@@ -92,7 +95,7 @@ def on_plateau(objective: Objective, position: Array, root: Array, suspects: Arr
 
 
 def _copies_are_clusters(story: Story) -> bool:
-    """A copy of a row joins its cluster, but a copy of a player with a state or weights of their own is another."""
+    """A copy of a row joins its cluster, but a copy of a player with a state or `per` weights is another."""
     if not story.group:
         return True
     has_state = any(state.level == 0 for state in story.states)
@@ -111,10 +114,25 @@ def robust_root(likelihood: Likelihood, coordinates: Coordinates, position: Arra
     times = dataset.multiplicity
     if _copies_are_clusters(story):
         times = np.sqrt(times)
-    if not count or len(np.unique(clusters[times > 0])) < max(_FEWEST_CLUSTERS, count + 1):
+    if not count or np.count_nonzero(np.bincount(clusters, times)) < max(_FEWEST_CLUSTERS, count + 1):
         return root[:, :0]
 
     def by_cluster(position: Array) -> Array:
         return np.bincount(clusters, times * likelihood.by_row(coordinates.weights(position[:, None])))
 
-    return root @ np.transpose(np.linalg.qr(np.nan_to_num(_along(root, by_cluster, position)), mode="r"))
+    if len(likelihood.logits) == len(likelihood.parts):
+        by_row = sum(_logit_scores(logit, coordinates, position, root) for logit in likelihood.logits)
+        scores = np.array([np.bincount(clusters, times * each) for each in np.asarray(by_row)]).T
+    else:
+        scores = _along(root, by_cluster, position)
+    return root @ np.transpose(np.linalg.qr(np.nan_to_num(scores, copy=False), mode="r"))
+
+
+def _logit_scores(logit: Logit, coordinates: Coordinates, position: Array, root: Array) -> Array:
+    """[directions, rows], from one pass over the data."""
+
+    def coefficients(at: Array) -> Array:
+        return np.concatenate(logit.parameters(NUMPY, coordinates.weights(at[:, None])))
+
+    scores = _along(root, coefficients, position).T @ logit_sums.scores(*logit.sites, coefficients(position))
+    return scores.take(logit.units, axis=1) * (logit.units >= 0)

@@ -108,33 +108,34 @@ class Findings:
             return
         entries = self.flat.best.involved(self.reported.values, found).any(axis=1)
         if names := self._mark("separated", entries & ~spared):
-            it, goes = ("it", "goes") if len(names) == 1 else ("them", "go")
+            it, goes = ("it", "it goes") if len(names) == 1 else ("them", "they go")
             self.warnings.append(
-                f"only the prior limits {listed(names, most=30)}: the likelihood keeps rising as "
-                f"{it.replace('them', 'they')} {goes} further out, as when features separate the choices perfectly "
-                f"or an option is never chosen. The data gives a direction, but not a size: give {it} a prior "
-                "that you believe, or collect rows that go the other way"
+                f"only the prior limits {listed(names, most=30)}: the likelihood keeps rising as {goes} "
+                "further out, as when features separate the choices perfectly or an option is never chosen. "
+                f"The data gives a direction, but not a size: give {it} a prior that you believe, or collect "
+                "rows that go the other way"
             )
 
     def tell_swaps(self, swaps: Iterable[trades.Swap]) -> None:
         for found in trades.by_state(swaps):
             self._mark_names("label", {name for swap in found for name in swap.names()}, np.any)
-            self.warnings.append(f"{trades.problem(found)}. {trades.remedy(found).replace('s', 'S', 1)}")
+            self.warnings.append(f"{trades.problem(found)}. {trades.remedy(found)}")
 
     def tell_only_prior(self, names: Collection[str]) -> None:
         if names := self._mark_names("prior", names, np.all):
+            matters = "it matters" if len(names) == 1 else "they matter"
             self.warnings.append(
-                f"the data adds almost nothing to the prior of {listed(names, most=30)}, so the result is what "
-                f"the prior says. Collect rows in which {'it matters' if len(names) == 1 else 'they matter'}, "
-                f"widen the prior if it is narrow, or pin a value, as with `--set '{names[0]}=…'`"
+                f"the data adds almost nothing to the prior of {listed(names, most=30)}, so the result is "
+                f"what the prior says. Collect rows in which {matters}, widen the prior if it is narrow, or "
+                f"pin a value, as with `--set '{names[0]}=…'`"
             )
 
     def tell_leans(self, leans: Iterable[Lean]) -> None:
         for lean in leans:
             if self._mark_names("bound", [lean.name], np.any):
-                side = "upper" if lean.side else "lower"
+                side, way = ("upper", "higher") if lean.side else ("lower", "lower")
                 self.warnings.append(
-                    f"`{lean.name}` leans on the {side} bound of its prior, {lean.bound:g}: the data would take "
-                    f"it {'higher' if lean.side else 'lower'}, so the bound sets the result. Widen "
-                    f"`{lean.weight.prior_span.text}` if values beyond it make sense, or check the term's sign"
+                    f"`{lean.name}` leans on the {side} bound of its prior, {lean.bound:g}: the data would "
+                    f"take it {way}, so the bound sets the result. Widen `{lean.weight.prior_span.text}` if "
+                    "values beyond it make sense, or check the term's sign"
                 )

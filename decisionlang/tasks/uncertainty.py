@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -52,25 +53,26 @@ class Uncertainty:
         suspects = ~(found.edge & ((coordinates.bounded_sides == 2) | (position < 0))) & ~self._is_own
         plateau = standard_errors.on_plateau(objective, position, found.shared, suspects & ~found.lost)
         self.on_edge = self._on_edge(found.edge)
-        self.edge_names = set(np.array(reported.names)[self.on_edge])
+        self.edge_names = self._named(self.on_edge)
         self.runs_off = self._moved_by(plateau) & ~self.on_edge
         self._lost = self._moved_by(found.lost) & ~self.on_edge
         if self.on_edge.any():
-            names = listed(np.array(reported.names)[self.on_edge])
+            names = listed(self._named(self.on_edge))
             self.notes.append(f"on the edge of its prior's range, and so without a standard error: {names}")
-        if (
-            alone := (self._moved_by(found.lost & self._is_own) & self._lost)[: reported.weight_count]
-        ).any() and found.own.size:
+        if found.own.size and (alone := self._named(self._moved_by(found.lost & self._is_own) & self._lost)):
             self.notes.append(
-                f"no standard error for {listed(np.array(reported.names[: len(alone)])[alone], most=6)}: those rows "
-                "are too few, or too much alike, to give a best value. `--method map` or `nuts` would use the prior"
+                f"no standard error for {listed(alone, most=6)}: those rows are too few, or too much alike, "
+                "to give a best value. `--method map` or `nuts` would use the prior"
             )
+
+    def _named(self, entries: Array) -> list[str]:
+        return list(itertools.compress(self.reported.names[: self.reported.weight_count], entries))
 
     def _dense(self, density: Density, optimum: Optimum, flat_directions: int) -> Covariance:
         position, nothing = optimum.position, np.zeros((len(optimum.position), 0))
         if (self._layout.labels >= 0).sum() > _MOST_CROSSED:
             self.notes.append(
-                f"no standard errors, since over {_MOST_CROSSED} `per` values depend on each other; `nuts` gives intervals"
+                f"no standard errors for over {_MOST_CROSSED} `per` values that share rows; use `nuts`"
             )
             return Covariance(nothing, nothing, np.zeros(len(position), bool), np.ones(len(position), bool))
         # The search's own curvature is rougher, but costs nothing more.
@@ -129,12 +131,11 @@ class Uncertainty:
 
     def failures(self, runs_off: Array) -> list[str]:
         """Why this is no optimum after all."""
-        count = self.reported.weight_count
-        if not runs_off[:count].any():
+        if not (names := self._named(runs_off)):
             return []
         advice = "Use `--method map` or `nuts`, and a prior" if self.is_mle else "Use a prior"
         return [
-            f"there is no best value for {listed(np.array(self.reported.names)[:count][runs_off[:count]])}: the "
-            "likelihood levels off without a peak, as when the features separate the choices perfectly, so only "
-            f"a prior limits the weight, and the estimate is where the search stopped. {advice} that you believe"
+            f"there is no best value for {listed(names)}: the likelihood levels off without a peak, as when "
+            "the features separate the choices perfectly, so only the prior limits the weight, and the "
+            f"estimate is where the search stopped. {advice} that you believe"
         ]
