@@ -24,6 +24,7 @@ from decisionlang.ops.types import Array, OptionSet
 __all__ = [
     "Strangers",
     "Values",
+    "check_range",
     "complete",
     "draw_count",
     "partial",
@@ -78,7 +79,7 @@ def partial(story: Story, given: Mapping[str, Any], strangers: Strangers | None 
             value = {option.strip(): value}
         _fill(values[weights[name].variable], weights[name].variable.axes, value, name, strangers)
     for weight in story.weights:
-        _check_range(weight, values[weight.variable][..., 0])
+        check_range(weight, values[weight.variable][..., 0])
     return values
 
 
@@ -128,7 +129,8 @@ def _fill(
             _fill(table[position], axes[1:], entry, f"{label}[{key}]", strangers)
     else:
         wanted = f"a number for each option of `{axes[0]}`" if axes else "one finite number"
-        raise DataError.of(f"`{label}` needs {wanted}, not `{str(value)[:60]}`")
+        shown = f'the text "{value[:60]}"' if isinstance(value, str) else f"`{str(value)[:60]}`"
+        raise DataError.of(f"`{label}` needs {wanted}, not {shown}")
 
 
 def _fill_by_label(
@@ -154,7 +156,7 @@ def _names(weight: Weight, entries: Array) -> list[str]:
     return [name for name, chosen in zip(names, np.ravel(entries), strict=True) if chosen]
 
 
-def _check_range(weight: Weight, table: Array) -> None:
+def check_range(weight: Weight, table: Array) -> None:
     low, high = weight.bounds
     # 0 switches a weight off, whatever its range.
     given = ~np.isnan(table) & (table != 0)

@@ -139,6 +139,8 @@ def _from_fit(story: Story, fit: Fit, averaged: bool, strangers: Strangers) -> V
     for weight in story.weights:
         if weight.name in fitted:
             values[weight.variable] = _by_name(weight, fitted[weight.name], averaged, strangers)
+            if not averaged:
+                weights.check_range(weight, values[weight.variable][..., 0])
     return values
 
 

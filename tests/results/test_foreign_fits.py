@@ -103,6 +103,7 @@ def test_a_fit_is_not_saved_over_data(tmp_path):
         ("weight asc[Mode] ~ normal(0, 1)", "not of this spec, which has no weight `edge`"),
         ("weight asc[Other], edge ~ normal(0, 1)", "not of this spec: its `asc` has other options"),
         ("weight asc[Mode], edge, more ~ normal(0, 1) let x = more", "`more`"),
+        ("weight asc[Mode], edge ~ uniform(0, 1)", r"`asc\[train\]` is given as 1.5"),
     ],
 )
 def test_a_fit_of_another_spec_is_refused_by_name(weights, message):
