@@ -57,6 +57,12 @@ def _number(name: str, text: str) -> float:
     return value
 
 
+def _not_a_spec(_: click.Context, __: click.Parameter, data: str) -> str:
+    if data and data.endswith(".dec"):
+        raise click.BadParameter(f"`{data}` is a spec, which goes before the data")
+    return data
+
+
 def _repeatable(flag: str, metavar: str, text: str, callback: Callable[..., Any] | None = None) -> Decorator:
     return click.option(flag, metavar=metavar, multiple=True, callback=callback, help=f"{text} Repeatable.")
 
@@ -73,7 +79,7 @@ def set_weight(text: str) -> Decorator:
     return _repeatable("--set", "NAME=VALUE", text, _numbers)
 
 
-spec_and_data = _together(click.argument("spec"), click.argument("data"))
+spec_and_data = _together(click.argument("spec"), click.argument("data", callback=_not_a_spec))
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="The same seed gives the same result."

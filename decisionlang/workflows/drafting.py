@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from decisionlang.data.words import as_number, folded
 from decisionlang.results.figures import printable
 from decisionlang.syntax.formatting import format_text
 from decisionlang.workflows.log_columns import Column, quoted, readable_columns
-from decisionlang.workflows.log_features import Feature, candidates, informative
+from decisionlang.workflows.log_features import Feature, candidates, informative, open_where
 from decisionlang.workflows.log_roles import Roles, guess_roles
 
 _AWKWARD_NAMES = (*LITERALS, "not", "else", "match", "if", "and", "or", "in")
@@ -27,13 +28,15 @@ def draft_spec(log: Any, decision: str | None) -> str:
     table = read_table(log, [], all_columns=True)
     columns = readable_columns(table)
     roles = guess_roles(columns, decision, table.name)
-    offered = candidates(columns, roles)
-    used = informative(offered, roles)
+    used = informative(candidates(columns, roles), roles)
+    if decision is None:
+        note = "note: the draft takes `%s` for the choice; `--decision COLUMN` names another"
+        logging.getLogger("decisionlang").info(note, roles.decision.header.strip())
     read = {each.header for each in (*roles.columns, *(column for each in used for column in each.columns))}
     unread = [f"`{header.strip()}`" for header in table.frame.columns if header not in read]
     opening = (
         f"A draft for {table.name}, in which `{roles.decision.header.strip()}` is the choice. Take out of "
-        "the utility whatever the player did not know yet, such as a reward or an opponent's move."
+        "the utility whatever the player did not know yet, and check its `group` and `order`."
     )
     closing = f"Not read: {', '.join(unread)}." if unread else ""
     return format_text("\n\n".join([_comment(opening), *_Draft(roles, used).paragraphs(), _comment(closing)]))
@@ -107,11 +110,14 @@ class _Draft:
         sets = (f"set {name} {{ {self.members[column][1]} }}" for column, name in self.sets.items())
         yield "\n".join(dict.fromkeys(sets))
         yield "\n".join(self._keys(options))
-        terms, declarations = [self._weight("bias", self._but_first(roles.options))], []
+        terms, declarations, masks = [self._weight("bias", self._but_first(roles.options))], [], []
         for feature in self.features:
             name = self._name(feature.words)
             declarations.append(self._declaration(feature, name, options))
-            terms.append(self._term(feature, name))
+            if (value := open_where(feature, roles)) is None:
+                terms.append(self._term(feature, name))
+            else:
+                masks.append(f" mask when {'not ' * value}{name}")
         if roles.order:
             repeats = (
                 f"({options} == previous({self.choice}))" if options else f"previous({self.choice}, false)"
@@ -126,7 +132,7 @@ class _Draft:
         yield (
             f"let {utility} = {' + '.join(terms)}\n"
             f"decision {self.choice}: {options or 'bool'}{_from(self.choice, roles.decision.header)} "
-            f"~ {'softmax' if options else 'logistic'}({utility})"
+            f"~ {'softmax' if options else 'logistic'}({utility}){''.join(masks)}"
         )
 
     def _keys(self, options: str | None) -> Iterator[str]:
@@ -151,15 +157,13 @@ class _Draft:
 
     def _term(self, feature: Feature, name: str) -> str:
         axes = [] if feature.by_option else self._but_first(self.roles.options)
+        value = f"previous({name})" if feature.is_late else name
         if feature.kind == "text":
-            term = f"{self._weight(f'w_{name}', self._but_first(feature.columns[0]) + axes)}[{name}]"
+            term = f"{self._weight(f'w_{name}', self._but_first(feature.columns[0]) + axes)}[{value}]"
         else:
-            term = f"{self._weight(f'w_{name}', axes)} * {_scaled(name, feature)}"
-        return (
-            f"(0 if missing({name}) else {term})"
-            if any(each.has_blanks for each in feature.columns)
-            else term
-        )
+            term = f"{self._weight(f'w_{name}', axes)} * {_scaled(value, feature)}"
+        may_be_missing = feature.is_late or any(each.has_blanks for each in feature.columns)
+        return f"(0 if missing({value}) else {term})" if may_be_missing else term
 
 
 def _scaled(name: str, feature: Feature) -> str:

@@ -26,6 +26,8 @@ class Feature:
     by_option: bool = False
     lacking: tuple[int, ...] = ()
     """The options that have no column."""
+    is_late: bool = False
+    """It is known only after the choice, so it is read from the row before."""
 
     @property
     def kind(self) -> str:
@@ -47,6 +49,7 @@ def candidates(columns: Sequence[Column], roles: Roles) -> list[Feature]:
         for each in spare
         if each.kind != "text" or (each.can_be_options and len(each.values) <= FEW_OPTIONS)
     ]
+    spare = [each for each in spare if roles.order or not roles.comes_later(each)]
     if roles.long:
         rows = pl.DataFrame({each.header: each.keys for each in (*roles.group, roles.long[1])})
         varies = {
@@ -59,7 +62,19 @@ def candidates(columns: Sequence[Column], roles: Roles) -> list[Feature]:
         ]
     tables = _tables(spare, roles.options.values) if roles.options else []
     in_tables = [column for table in tables for column in table.columns]
-    return tables + [Feature([each], each.header) for each in spare if each not in in_tables]
+    plain = [each for each in spare if each not in in_tables]
+    return tables + [Feature([each], each.header, is_late=roles.comes_later(each)) for each in plain]
+
+
+def open_where(feature: Feature, roles: Roles) -> bool | None:
+    """For a table of bools that says which options are on offer: the value that the chosen one always has."""
+    if feature.kind != "bool" or not feature.by_option or feature.lacking:
+        return None
+    table, choice = np.stack([each.numbers for each in feature.columns]), roles.decision
+    chosen = table[0, choice.numbers == 1] if roles.long else table[choice.codes, np.arange(table.shape[1])]
+    if np.isnan(table).any() or choice.has_blanks or np.ptp(chosen) or not np.ptp(table):
+        return None
+    return bool(chosen[0])
 
 
 def _tables(columns: Sequence[Column], options: Sequence[str]) -> list[Feature]:
@@ -89,7 +104,10 @@ def informative(features: Sequence[Feature], roles: Roles) -> list[Feature]:
     choice, known = _indicators(roles.decision)[rows], np.ones((len(rows), 1))
     kept, budget = [], min(_MOST_WEIGHTS, max(2, len(seen) // 5))
     for feature in features:
-        design = _design(feature)[rows]
+        if open_where(feature, roles) is not None:
+            kept.append(feature)
+            continue
+        design = _design(feature)[rows - feature.is_late]
         cost = design.shape[1] if feature.kind == "text" else 1
         weights = cost * (len(roles.options.values) - 1 if roles.options and not feature.by_option else 1)
         joined = np.hstack([known, design])

@@ -15,12 +15,16 @@ from decisionlang.workflows.log_columns import MOST_OPTIONS, Column
 
 # In each, the likeliest word comes first.
 _CHOICES = "choice chosen chose decision action move pick picked selected response answer accepted accuracy"
+_OWN = {"my", "own", "self", "play", "throw", "bet", "bid", "vote"}
+_OTHERS = {"opp", "opponent", "partner", "other", "their", "enemy"}
+_PAST = {"prev", "previous", "last"}
+_OUTCOMES = {"result", "outcome", "reward", "winnings", "won", "correct", "rt"}
 _PEOPLE = "player participant subject subj user person respondent individual customer worker pid uid id"
-_GAMES = "session game match episode block run"
-_TIMES = "round turn trial period step tick t frame timestamp time date datetime"
+_GAMES = "session game match episode block run table"
+_TIMES = "round turn trial period step tick t hand level wave frame timestamp time date datetime"
 _OPTIONS = "alt alternative option mode item product brand"
 _COUNTERS = {"id", "name", "no", "nr", "num", "number", "index", "idx", "label", "code", "block"}
-FEW_OPTIONS = 12
+FEW_OPTIONS = 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,12 @@ class Roles:
     def options(self) -> Column | None:
         """The column that lists the decision's options, unless it is a `bool`."""
         return self.long[0] if self.long else None if self.decision.kind == "bool" else self.decision
+
+    def comes_later(self, column: Column) -> bool:
+        """An outcome, or an opponent's move, which the player learns only after choosing."""
+        words = set(column.words)
+        is_reply = bool(words & _OTHERS) and column.values == self.decision.values
+        return not words & _PAST and (is_reply or not _OUTCOMES.isdisjoint(column.words[-1:]))
 
     @property
     def columns(self) -> list[Column]:
@@ -101,7 +111,9 @@ def _guess_decision(columns: Sequence[Column], name: str) -> Column:
     ]
     keys = _called(possible, " ".join([_PEOPLE, _GAMES, _TIMES]))
     few = [each for each in possible[::-1] if len(each.values) <= FEW_OPTIONS and each not in keys]
+    hints += [each for each in few if _OWN & set(each.words)]
     found = [*_called(possible, _CHOICES, ()), *hints, *sorted(few, key=lambda each: each.kind == "number")]
+    found.sort(key=lambda each: bool((_OTHERS | _PAST | _OUTCOMES) & set(each.words)))
     if not found:
         raise DataError.of(
             f"no column of {name} looks like a choice", hint="name it with `--decision COLUMN`"

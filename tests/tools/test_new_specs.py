@@ -116,6 +116,18 @@ def test_keys_of_any_name_are_found_where_the_rounds_start_again():
     assert "group table, seat\norder round\n" in drafted(log | {"move": cycled(1, 2, 5)})
 
 
+def test_what_a_player_learns_after_choosing_is_read_from_the_row_before():
+    log = {"userId": PLAYER, "round": ROUND, "my_throw": cycled("R", "P", "S")}
+    text = drafted(log | {"opp_throw": np.roll(cycled("R", "P", "S"), 7), "result": cycled("win", "loss")})
+    assert "decision my_throw" in text and "[previous(opp_throw)]" in text and "[previous(result)]" in text
+
+
+def test_options_that_are_not_on_offer_are_masked():
+    choice = np.array(cycled(1, 2, 3))
+    log = {f"open{option}": (choice == option) | (NOISE[option] > 0) for option in (1, 2, 3)}
+    assert "  mask when not open\n" in drafted(log | {"choice": choice})
+
+
 def test_a_long_file():
     task, brand = np.divmod(np.arange(ROWS), 3)
     log = {"task": task, "brand": np.array(["A", "B", "C"])[brand], "price": NOISE[0], "age": NOISE[1][task]}

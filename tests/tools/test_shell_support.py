@@ -32,3 +32,11 @@ def test_completion(typed, offered, monkeypatch, capsys):
     monkeypatch.setenv("COMP_WORDS", f"decisionlang {typed}")
     monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
     assert main([]) == 0 and capsys.readouterr().out.split() == offered
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [("fits a.dec a.csv", "did you mean `fit`?"), ("fit a.csv a.dec", "goes before the data")],
+)
+def test_slips_in_the_command_line(line, hint, capsys):
+    assert main(line.split()) == 2 and hint in capsys.readouterr().err

@@ -8,6 +8,7 @@ import pkgutil
 import click
 
 from decisionlang.cli.plumbing import example
+from decisionlang.errors import did_you_mean
 
 
 class _Commands(click.Group):
@@ -19,6 +20,14 @@ class _Commands(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         is_known = name in self.list_commands(context)
         return importlib.import_module(f"{__name__}.{name}").command if is_known else None
+
+    def resolve_command(
+        self, context: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(context)
+        if args[0] not in names and not context.resilient_parsing and (hint := did_you_mean(args[0], names)):
+            context.fail(f"there is no command `{args[0]}`: {hint}")
+        return super().resolve_command(context, args)
 
 
 @click.group(
