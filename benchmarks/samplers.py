@@ -1,6 +1,7 @@
-"""Least bulk ESS per second over the whole process, for 2 chains of 8,000 kept draws (electricity: 2,000).
+"""Least bulk ESS per second over the whole process, for 2 chains of 8,000 or 2,000 kept draws.
 
-Usage: samplers.py boomtown|strategies|electricity [SEEDS]. Our time includes the diagnostics; the peers' does not.
+Usage: samplers.py boomtown|strategies|electricity [SEEDS].
+Our time includes the diagnostics; the peers' does not.
 """
 
 import json
@@ -19,8 +20,16 @@ from decisionlang.workflows.boomtown_maps import PLAYERS, features
 PEERS = Path(__file__).parent / "peers"
 
 
-def ours(spec, data, seed, cache, draws):
-    command = (
+FROM_PYTHON = """
+import json, sys, decisionlang as dl
+spec, data, seed, draws = sys.argv[1:]
+print(json.dumps(dl.load(spec).fit(data, chains=2, draws=int(draws), seed=int(seed)).to_dict()))
+"""
+
+
+def ours(spec, data, seed, cache, draws, from_python=False):
+    """The run, the least ESS of the weights that everyone shares, and their summaries."""
+    command = [
         "-m",
         "decisionlang",
         "fit",
@@ -33,12 +42,13 @@ def ours(spec, data, seed, cache, draws):
         "--seed",
         seed,
         "--json",
-    )
+    ]
+    command = ["-c", FROM_PYTHON, spec, data, seed, draws] if from_python else command
     run = process(*command, DECISIONLANG_CACHE=cache)
-    weights = json.loads(run.output)["weights"]
-    own = {each["name"] for each in dl.load(spec).describe()["weights"] if each.get("per")}
-    weights = {name: each for name, each in weights.items() if name.partition("[")[0] not in own}
-    return run, min(each["ess"] for each in weights.values()), weights
+    own = {each["name"] for each in dl.load(spec).describe()["weights"] if each["per"]}
+    weights = json.loads(run.output)["weights"].items()
+    shared = {name: each for name, each in weights if name.partition("[")[0] not in own and not each["fixed"]}
+    return run, min(each["ess"] for each in shared.values()), shared
 
 
 def peer(script, data, seed, cache, reference):

@@ -184,4 +184,4 @@ def uneven():
 
 # A dense metric of 300 by 300 cannot be learned in a warm-up, nor one over the players.
 DENSE = {"wide": False, "learners": [("typical", "spread", "sharpness")]}
-numpyro_runner.run(*globals()[sys.argv[1]](), dense=DENSE.get(sys.argv[1], True), draws=1000)
+numpyro_runner.run(*globals()[sys.argv[1]](), dense=DENSE.get(sys.argv[1], True), draws=2000)

@@ -8,6 +8,7 @@ every value that could enter it, and a short second pass joins the lanes.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -68,7 +69,7 @@ class DenseChain:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.entering = plan, [carry.variable for carry in plan.carries]
-        self._axes = {
+        self._axes: dict[Node, OptionSet] = {
             each: OptionSet(f"{each.name} {at}", nodes.outcomes_of(each).options, ())
             for at, each in enumerate(in_order(plan.hidden))
         }
@@ -120,7 +121,7 @@ class DenseChain:
             )
         return table
 
-    def _lined_up(self, value: Array, have: list[Variable], wanted: list[Variable]) -> Array:
+    def _lined_up(self, value: Array, have: Sequence[Node], wanted: Sequence[Node]) -> Array:
         """A belief's first axis is the value that entered its lane."""
         start = OptionSet("", ("",) * len(value), ())
         return align(

@@ -154,7 +154,7 @@ class Logit(Direct):
 
     def derivatives(self, coefficients: Array) -> tuple[Array, Array]:
         """The log likelihood's gradient by the coefficients, and minus its Hessian."""
-        return logit_sums.sums(*self.sites, self.repeats, coefficients)[1:]
+        return logit_sums.sums(self.sites.columns, self.sites.offset, self.repeats, coefficients)[1:]
 
 
 class PanelLogit(Direct):

@@ -17,7 +17,7 @@ from decisionlang.data import population
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.normals import from_standard, many_from_standard
 from decisionlang.engine.transforms import Piece
-from decisionlang.graph.factors import FactorGraph
+from decisionlang.graph.factors import FactorGraph, Step
 from decisionlang.graph.nodes import Node
 from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
@@ -70,7 +70,8 @@ class Pooling:
             self.blocks.append(Block(pieces, slice(start, start + count), size if size <= _MOST_JOINT else 1))
             start += count
         # The weights that only a population reads move a player through the sketch of that population.
-        direct = {each for step in (*graph.story.factors, *graph.story.carries) for each in graph.reads(step)}
+        steps: list[Step] = [*graph.story.factors, *graph.story.carries]
+        direct = {each for step in steps for each in graph.reads(step)}
         coupled = np.flatnonzero([coordinates.owners[at].variable in direct for at in self.shared])
         self.coupled = coupled if len(coupled) * start <= _MOST_COUPLINGS else coupled[:0]
 

@@ -150,7 +150,7 @@ class Target:
             return evaluate(position)[0]
 
         @smooth.defjvp
-        def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        def slope_of(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
             value, slope = evaluate(primals[0])
             return value, (slope * tangents[0]).sum()
 

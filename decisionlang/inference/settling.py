@@ -12,12 +12,11 @@ import numpy as np
 
 from decisionlang.engine.compiling import on_device
 from decisionlang.engine.pooling import Block, Evidence, Pooling
-from decisionlang.inference import modes, optimise
+from decisionlang.inference import modes
 from decisionlang.inference.density import Objective, Point
 from decisionlang.inference.hessian import Shape, dense_curvature
 from decisionlang.inference.metric import WIDEST_DENSE, Dense, Split, diagonal
-
-line_search = getattr(optimise, "line_search", None) or optimise._line_search
+from decisionlang.inference.optimise import line_search
 
 _TRIAL_TURNS, _MOST_TURNS = 6, 30
 _SPARE_PAIRS, _LAST_PAIRS = 6, 60

@@ -7,6 +7,7 @@ two such players, each with their own values, so the fit runs on copies.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Copies:
         if quantity.per not in self._originals:
             return quantity
         count = int(self._originals[quantity.per].max()) + 1
-        arrays = {
+        arrays: dict[str, Any] = {
             name: value[..., :count]
             for name, value in vars(quantity).items()
             if isinstance(value, np.ndarray)
@@ -98,6 +99,7 @@ def _whole_times(dataset: Dataset) -> Array:
 
 def _variables(story: Story) -> list[Variable]:
     """In an order that does not depend on the sizes of the sets."""
-    found = [each.variable for each in (*story.features, *story.weights, *story.carries)]
+    found = [each.variable for each in story.features] + [each.variable for each in story.weights]
+    found += [each.variable for each in story.carries]
     found += [each for factor in story.factors for each in (*factor.variables, factor.cell)]
     return [*found, *story.opens, *story.closes, *([story.long.present] if story.long else [])]

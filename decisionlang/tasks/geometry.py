@@ -53,7 +53,7 @@ def geometry(log_density: LogDensity, seed: int) -> Geometry:
             both,
             coordinates.dimension,
             log_density.fuse_matmul,
-            **({"dense": dense} if dense is not None else {}),
+            dense=dense,
         )
 
     pooled = [piece for piece in coordinates.spans if piece.labels and piece.size]

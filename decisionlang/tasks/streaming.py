@@ -179,7 +179,9 @@ class _Stream:
         values |= {each.cell: np.full(each.cell.type.size, np.nan) for each in story.decisions}
         for feature, own in zip(features, columns, strict=False):
             if feature.labels:
-                positions, labels = read_labels(table, feature, own, names)
+                positions, labels = read_labels(
+                    table, feature, *([*filter(None, each)] for each in (own, names))
+                )
                 known = [position_or_newcomer(feature.labels, label) for label in labels]
                 values[feature.variable] = np.array(
                     [at if np.isnan(at) else known[int(at)] for at in positions[:, 0]], float
