@@ -27,7 +27,7 @@ def one_blas_thread() -> Iterator[None]:
         for library in libraries:
             if not _users[library.filepath]:
                 _usual[library.filepath] = library.num_threads
-                library.set_num_threads(1)
+                _limit(library, 1)
             _users[library.filepath] += 1
     try:
         yield
@@ -36,7 +36,15 @@ def one_blas_thread() -> Iterator[None]:
             for library in libraries:
                 _users[library.filepath] -= 1
                 if not _users[library.filepath]:
-                    library.set_num_threads(_usual[library.filepath])
+                    _limit(library, _usual[library.filepath])
+
+
+def _limit(library: Any, threads: int) -> None:
+    # For OpenBLAS, threadpoolctl heeds only the thread that called it first, unless that one lets go.
+    let_go = getattr(library, "clear_controlling_thread", lambda force: None)
+    let_go(force=True)
+    library.set_num_threads(threads)
+    let_go(force=True)
 
 
 @functools.cache

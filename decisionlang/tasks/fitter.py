@@ -71,7 +71,6 @@ class Fitter:
     sources: Mapping[str, str]
     reading: Mapping[str, Any]
     request: Request
-    room: Room | None = None
     _traces: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
@@ -87,7 +86,12 @@ class Fitter:
         return inputs.read(self.story, data, also=[self.request.by], quiet=True, **self.reading)
 
     def fit(
-        self, dataset: Dataset, start: Any, seed: int, progress: Callable[[int, int], None] | None
+        self,
+        dataset: Dataset,
+        start: Any,
+        seed: int,
+        progress: Callable[[int, int], None] | None,
+        room: Room | None = None,
     ) -> Fit:
         from decisionlang.tasks import fitting
 
@@ -101,9 +105,9 @@ class Fitter:
             given(story, request.set),
             None if start is None else given(story, start),
             progress,
-            self.room,
+            room,
             # A story that the data has sized is new each time, so its trace would never be used again.
-            self._traces if self.room and story is self.story else None,
+            self._traces if room and story is self.story else None,
         )
         with one_blas_thread():
             result = fitting.fit(dataset.graph, dataset, settings)

@@ -12,7 +12,7 @@ from typing import Any
 
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.table import Table
-from decisionlang.engine.room import Room
+from decisionlang.engine.room import Room, rooms
 from decisionlang.errors import DecisionError, counted, listed
 from decisionlang.files import FilePath
 from decisionlang.results.fit import Fit, GroupedFit
@@ -37,7 +37,8 @@ def fit_groups(
     given(whole.story, request.set)
     parts = dict(inputs.groups(whole, by))
     groups = {label: (part.source(), for_group(request.init, label)) for label, part in parts.items()}
-    fitter = replace(fitter, request=replace(request, init=None), room=Room.of(parts.values()))
+    fitter = replace(fitter, request=replace(request, init=None))
+    spaces = dict(zip(parts, rooms(list(parts.values())), strict=True))
     del parts
     kept = None if checkpoint is None else Checkpoints(checkpoint, fitter, groups)
     fits, errors = kept.load() if kept else {}, {}
@@ -45,7 +46,7 @@ def fit_groups(
         inputs.log.info(
             "note: resuming, with %s of %s already fitted", f"{len(fits):,}", counted(len(groups), "group")
         )
-    left = {label: group for label, group in groups.items() if label not in fits}
+    left = {label: (*group, spaces[label]) for label, group in groups.items() if label not in fits}
     try:
         with closing(spread(functools.partial(_fit_group, fitter), left, executor)) as outcomes:
             for label, outcome in outcomes:
@@ -71,10 +72,10 @@ def fit_groups(
     return result
 
 
-def _fit_group(fitter: Fitter, group: tuple[Table, Any], check: Callable[[], None]) -> Fit:
-    table, start = group
+def _fit_group(fitter: Fitter, group: tuple[Table, Any, Room], check: Callable[[], None]) -> Fit:
+    table, start, room = group
     dataset = fitter.read(table)
-    fit = fitter.fit(dataset, start, fitter.request.seed, lambda *_: check())
+    fit = fitter.fit(dataset, start, fitter.request.seed, lambda *_: check(), room)
     # Warnings about cells were given for the whole file.
     fit.notes[:0] = [each.message for each in dataset.messages if each.severity == "note"]
     return fit

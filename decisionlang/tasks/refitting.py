@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
@@ -36,18 +36,19 @@ class Refitter:
     """By their number of rows."""
     truths: Sequence[Any]
     """What the caller says of the true weights, each source on top of those before it."""
-    _prepared: dict[int, tuple[Fitter, Dataset]] = field(default_factory=dict)
+    _prepared: dict[int, tuple[Dataset, Room]] = field(default_factory=dict)
     _formulas: dict[str, Story | None] = field(default_factory=dict)
 
     def __call__(self, item: tuple[int, int], check: Callable[[], None]) -> list[dict[str, Any]]:
         """A record for each estimate. Refits with one number share their true weights at every size."""
         rows, number = item
-        fitter, design = self._prepared.get(rows) or self._prepared.setdefault(rows, self._prepare(rows))
+        fitter = self.fitter
+        design, room = self._prepared.get(rows) or self._prepared.setdefault(rows, self._prepare(rows))
         rng = np.random.default_rng([fitter.request.seed, number])
         data_seed, fit_seed = rng.integers(2**32, size=2).tolist()
         truth = true_weights(design.story, self.truths, rng)
         dataset = fitter.read(simulate(design, truth, data_seed))
-        fit = fitter.fit(dataset, None, fit_seed, lambda *_: check())
+        fit = fitter.fit(dataset, None, fit_seed, lambda *_: check(), room)
         true = _true_entries(design.story, truth)
         formulas = [each.name for each in fit.quantities if not each.axes and each.name not in true]
         true |= {formula: self._value(formula, design.story, truth) for formula in formulas}
@@ -66,10 +67,10 @@ class Refitter:
         pairs = zip(story.weights, sized.weights, strict=True)
         return evaluate(node, {own.variable: truth[other.variable] for own, other in pairs}).item()
 
-    def _prepare(self, rows: int) -> tuple[Fitter, Dataset]:
+    def _prepare(self, rows: int) -> tuple[Dataset, Room]:
         blank = self.fitter.reading["blank"]
         design = inputs.read(self.fitter.story, self.designs[rows], blank=blank, to_simulate=True, quiet=True)
-        return replace(self.fitter, room=Room.of([design]), _traces={}), design
+        return design, Room.of([design])
 
 
 def true_weights(story: Story, sources: Sequence[Any], rng: np.random.Generator) -> Values:
@@ -108,8 +109,14 @@ def _from_prior(weight: Weight, rng: np.random.Generator) -> Array:
 
 
 def _true_entries(story: Story, truth: Values) -> dict[str, float]:
-    reported = Reported(story, Coordinates(story, truth))
-    return dict(zip(reported.names, reported.at(np.zeros(0)).tolist(), strict=True))
+    coordinates = Coordinates(story, weights.partial(story, {}))
+    reported = Reported(story, coordinates)
+    values = reported.at(coordinates.unconstrain(truth))
+    # The way through the coordinates rounds, and moves a value on a bound.
+    values[: reported.weight_count] = np.concatenate(
+        [[], *(truth[w.variable].ravel() for w in story.weights)]
+    )
+    return dict(zip(reported.names, values.tolist(), strict=True))
 
 
 def _records(fit: Fit, truth: Mapping[str, float]) -> Iterator[dict[str, Any]]:

@@ -58,6 +58,7 @@ def command(
     """
     from decisionlang.cli.estimates import show_fits
     from decisionlang.data.writing import write_table
+    from decisionlang.results.storage import check_fit_destination
     from decisionlang.tasks.checkpoints import discard
 
     if init is not None and weights is not None:
@@ -65,6 +66,8 @@ def command(
     if STANDARD_STREAM in (output, table):
         raise UsageError.of("a saved fit or table needs a file", hint="`--json` prints the estimates")
     model = load(spec, output, data, init, weights)
+    if output is not None:
+        check_fit_destination(output)
     if table_file(table) and table:
         check_destination(table, [spec, *model.sources, *filter(None, (data, init, weights))])
         if output and os.path.realpath(output) == os.path.realpath(table):

@@ -53,11 +53,11 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int]
     "--weights", metavar="FILE", help="True weights: a fit, or JSON. The rest come from their priors."
 )
 @options.set_weight("Give one true weight, such as w=0.3.")
-@options._repeatable("--pin", "NAME=VALUE", "Give a true weight that the fits hold too.", options._numbers)
+@options.pin
 @running.method
 @running.scheduler
 @options.selection
-@options._repeatable("--hide", "NAME", "Treat a decision as unobserved, or a `many` feature as empty.")
+@options.hide
 @options.seed
 @options.as_json
 def command(
