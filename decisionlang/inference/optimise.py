@@ -76,7 +76,7 @@ def newton(evaluate: Evaluate, point: Point, steps: int) -> Point | None:
         step, promise = _newton_step(shape, point)
         if promise < _STALL_TOLERANCE:
             return point if shape.eigenvalues[0] > 1e-8 else None
-        before, point = point, _line_search(evaluate, point, step)
+        before, point = point, line_search(evaluate, point, step)
         if point is before:
             break
     return None
@@ -115,7 +115,7 @@ def _ascend(evaluate: Evaluate, point: Point, rounds: int) -> tuple[Point, int, 
             continue
         before = point
         if attempt:
-            point = _line_search(evaluate, point, step)
+            point = line_search(evaluate, point, step)
         # Far from a peak the correlations mislead, so the first round trusts only the stiff directions.
         root = _bounded(shape.root(1e-6 if attempt else 0.1), point)
         point, taken = _lbfgs(evaluate, point, root, 40 + 3 * len(root))
@@ -156,7 +156,7 @@ def _within_reach(step: np.ndarray, point: Point) -> np.ndarray:
     return step / max(1.0, np.abs(step / reach(point.position)).max())
 
 
-def _line_search(evaluate: Evaluate, point: Point, step: np.ndarray) -> Point:
+def line_search(evaluate: Evaluate, point: Point, step: np.ndarray) -> Point:
     step = _within_reach(step, point)
     for _ in range(25):
         moved = evaluate(point.position + step)

@@ -111,9 +111,12 @@ class Fit:
         if self.log_likelihood is not None:
             result["log_likelihood"] = self.log_likelihood
         result |= {"warnings": self.warnings, "notes": self.notes, "weights": {}, "reports": {}}
+        # A combination that the data knows is named by its formula, which no report of the spec can be.
+        formulas = {each.name for each in self.quantities if not each.name.isidentifier()}
         for record in self.records():
             name = record.pop("name")
-            result["reports" if record["kind"] == "report" else "weights"][name] = record
+            section = "combinations" if name in formulas else "reports"
+            result.setdefault(section if record["kind"] == "report" else "weights", {})[name] = record
         return strict(result)
 
     def to_arviz(self) -> xr.DataTree:
