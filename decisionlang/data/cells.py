@@ -111,7 +111,8 @@ def unreadable(
 ) -> Diagnostic:
     """The error for cells that hold no option of the set."""
     if expected == BOOL_OPTIONS and not many:
-        return table.fault(column, rows, "is not a bool", span, "write 1 or 0, true or false, or yes or no")
+        advice = "write 1 or 0, true or false, or yes or no; for other words, declare a `set` as the type"
+        return table.fault(column, rows, "is not a bool", span, advice)
     word = as_text(table.frame[column].slice(table.first(rows), 1)).item() or ""
     problem, if_blank = f"is not an option of `{expected}`", _blank_hint(word.strip())
     if many:

@@ -31,6 +31,8 @@ class Wanted:
     shared: bool = False
     """Whether it may well be a column that is read for something else too."""
     cells: Cells = "text"
+    is_key: bool = False
+    """A key's name is its column's: it has no `from`."""
 
 
 def spellings(name: str, pattern: str | None, entry: Sequence[tuple[OptionSet, int]]) -> tuple[str, ...]:
@@ -114,7 +116,10 @@ def _missing(table: Table, wants: list[Wanted], header: list[str], spare: list[s
     hint: str | None
     if guesses:
         hint = f"did you mean {', '.join(guesses)}?"
-        hint += "" if wants[0].shared else ' `from "..."` names a column in the spec'
+        if wants[0].is_key:
+            hint += " write `_` for a space in its name, or rename the column"
+        elif not wants[0].shared:
+            hint += ' `from "..."` names a column in the spec'
     elif wants[0].advice or not spare:
         hint = wants[0].advice
     else:

@@ -76,10 +76,15 @@ def wanted_by(story: Story, reading: Reading, hidden: set[str]) -> Wants:
         wanted[decision.cell] = [
             schema.decision_column(decision, reading.to_simulate or decision.name in hidden)
         ]
-    wanted["keys"] = [Wanted(name, (name,), story.group_span) for name in story.group or ()]
-    wanted["keys"] += [Wanted(name, (name,), story.order_span, cells="times") for name in story.order or ()]
+    wanted["keys"] = [Wanted(name, (name,), story.group_span, is_key=True) for name in story.group or ()]
+    wanted["keys"] += [
+        Wanted(name, (name,), story.order_span, cells="times", is_key=True) for name in story.order or ()
+    ]
     long = story.long
-    wanted["long"] = [Wanted(name, (name,), long.span) for name in (long.column, long.key)] if long else []
+    names = (long.column, long.key) if long else ()
+    wanted["long"] = [
+        Wanted(name, (name,), long.span if long else None, is_key=at > 0) for at, name in enumerate(names)
+    ]
     wanted["also"] = [Wanted(name, (name,), shared=True) for name in reading.also]
     return wanted
 

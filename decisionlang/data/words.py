@@ -37,8 +37,8 @@ def folded(text: str) -> str:
 
 
 def as_name(column: str) -> str:
-    """`Player ID` and `player-id` as a spec can write them."""
-    return _JOINT.sub("_", folded(column))
+    """`Player ID`, `player-id` and `Round #` as a spec can write them."""
+    return _JOINT.sub("_", folded(column).rstrip(" #?.:"))
 
 
 def label(text: str) -> str:

@@ -51,7 +51,7 @@ def test_random_files_and_cells(promise, path):
 @pytest.mark.parametrize(
     "text",
     [
-        CLEAN.replace("player_id", "Player ID"),
+        CLEAN.replace("player_id,day", "Player ID,Day #"),
         CLEAN.replace(",", " , ").replace("player_id ", "player_id").replace(" day ", "day"),
         CLEAN.replace("\n", "\r\r\n"),
     ],
