@@ -14,7 +14,7 @@ import decisionlang as dl
 def actions(moves):
     """Each row's action and the same cook's one before it, as numbers; the last number is for none."""
     now = moves["action"].cast(pl.Enum(["stay", "north", "south", "east", "west", "interact"])).to_physical()
-    before = moves.select(pl.lit(now).shift().over("player").fill_null(6)).to_series()
+    before = moves.with_columns(now).select(pl.col("action").shift().over("player").fill_null(6))["action"]
     return now.to_numpy(), before.to_numpy()
 
 
@@ -66,5 +66,5 @@ def compare(folds, draws):
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--folds", type=int, default=3)
-    options.add_argument("--draws", type=int, default=1000)
+    options.add_argument("--draws", type=int, default=500)
     compare(**vars(options.parse_args()))

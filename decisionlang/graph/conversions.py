@@ -44,6 +44,8 @@ def is_truth(node: Node) -> bool:
 def as_bool(node: Node) -> Node:
     if not is_truth(node):
         hint = "compare it, as in `x > 0`, or declare it as `bool`" if node.type.kind is Kind.NUMBER else None
+        if node.type.options:
+            hint = f"compare it, as in `x == option`; in a mask, `{node.type.options} == option`"
         raise Mismatch(f"expected true or false, but this is {describe(node)}", hint)
     return node if node.type.kind is Kind.BOOL else constant(node.detail, BOOL.over(node.axes))
 

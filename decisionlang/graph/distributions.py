@@ -134,6 +134,10 @@ def _uniform(domain: Domain) -> Law:
     return Law((Part(_evenly(domain)),), domain.open)
 
 
+def _some_utilities(options: OptionSet) -> str:
+    return "w * price" if options.are_slots else f"{{ {options.options[0]}: score, else: 0 }}"
+
+
 def _utility(domain: Domain, utility: Node, name: str) -> Node:
     if domain.outcomes is BOOL_OPTIONS:
         raise Mismatch(
@@ -143,7 +147,8 @@ def _utility(domain: Domain, utility: Node, name: str) -> Node:
     if not utility.axes:
         raise Mismatch(
             f"`{name}` needs a utility for each `{domain.outcomes}`, but this is one number",
-            f"give it a feature or a weight declared with `[{domain.outcomes}]`",
+            f"give it a table, such as `{_some_utilities(domain.outcomes)}`, "
+            f"or what is declared with `[{domain.outcomes}]`",
         )
     return utility
 
@@ -200,7 +205,8 @@ def _entries(gaps: Node) -> list[Node]:
 def _logistic(domain: Domain, score: Node) -> Law:
     if domain.outcomes is not BOOL_OPTIONS:
         raise Mismatch(
-            "`logistic` is for a `bool` or a `many`", "to choose one option, use `softmax(utility)`"
+            "`logistic` is for a `bool` or a `many`",
+            f"to choose one option, write `softmax({_some_utilities(domain.outcomes)})`",
         )
     score = _within(as_number(score), (domain.many,), "the score")
     against = nodes.stack(BOOL_OPTIONS, [score, apply("negate", score)])

@@ -131,6 +131,10 @@ def _hint(word: str, span: Span, expected: set[str]) -> str | None:
             if "NAME" in expected
             else None
         )
+    if before.endswith("mask") and word.isidentifier() and expected == {"_WHEN"}:
+        return f"write `mask when condition`; for one option, `mask when Set == {word} and …`"
+    if word == "{" and before.endswith(":") and "NUMBER" not in expected:
+        return "declare the options above, as in `set Result { win, loss }`, and give that name as the type"
     if word in _HABITS:
         return _HABITS[word]
     for pair, hint in _PAIRS.items():

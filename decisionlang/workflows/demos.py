@@ -52,7 +52,10 @@ def demo(
 ) -> Demo:
     """Runs a bundled model from end to end. If `folder` holds anything, a new one is made inside it."""
     if name not in DEMOS:
-        hint = did_you_mean(str(name), DEMOS) or f"try {listed(DEMOS, 'or')}"
+        hint = (
+            did_you_mean(str(name), DEMOS)
+            or f"try {listed(DEMOS, 'or')}; `new NAME --like SPEC` copies any other bundled spec"
+        )
         raise UsageError.of(f"there is no demo called `{name}`", hint=hint)
     seed = whole_number(seed, "seed", 0)
     return DEMOS[name](make_folder(_unused_folder(name, folder)), seed=seed, progress=progress)
