@@ -21,6 +21,8 @@ from decisionlang.syntax import tree
 
 _PLAIN_TYPES = {"number": NUMBER, "integer": NUMBER, "bool": BOOL}
 _TYPES = "a type is `number`, `integer`, `bool`, a set, `many(Set)`, `label` or `grid(Set, outside = option)`"
+_NEWER_THAN_SPECS = {"probit"}
+"""Built-ins whose names an existing spec may have given to a function of its own, which then wins."""
 _NUMERAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
@@ -103,7 +105,7 @@ def check_function(checker: Checker, function: tree.Function) -> None:
     """Its body is typed where it is called; here, only that its names stand above it."""
     scope, name = checker.scope, function.name
     parameters = [parameter.text for parameter in function.parameters]
-    if name.text in scope.functions or name.text in calls.BUILT_IN:
+    if name.text in scope.functions or name.text in set(calls.BUILT_IN) - _NEWER_THAN_SPECS:
         what = "function" if name.text in scope.functions else "built-in"
         raise SpecError.of(f"there is already a {what} `{name.text}`", name.span, "choose another name")
     if len(set(parameters)) < len(parameters):

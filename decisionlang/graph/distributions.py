@@ -202,13 +202,21 @@ def _entries(gaps: Node) -> list[Node]:
     ] or [gaps]
 
 
-def _logistic(domain: Domain, score: Node) -> Law:
+def _score(domain: Domain, score: Node, name: str) -> Node:
     if domain.outcomes is not BOOL_OPTIONS:
-        raise Mismatch(
-            "`logistic` is for a `bool` or a `many`",
-            f"to choose one option, write `softmax({_some_utilities(domain.outcomes)})`",
-        )
-    score = _within(as_number(score), (domain.many,), "the score")
+        hint = f"to choose one option, write `softmax({_some_utilities(domain.outcomes)})`"
+        raise Mismatch(f"`{name}` is for a `bool` or a `many`", hint)
+    return _within(as_number(score), (domain.many,), "the score")
+
+
+def _probit(domain: Domain, score: Node) -> Law:
+    score = _score(domain, score, "probit")
+    both = nodes.stack(BOOL_OPTIONS, [apply("negate", score), score])
+    return _restricted(domain, apply("log_normal_cdf", both), TRUE)
+
+
+def _logistic(domain: Domain, score: Node) -> Law:
+    score = _score(domain, score, "logistic")
     against = nodes.stack(BOOL_OPTIONS, [score, apply("negate", score)])
     log_table = apply("negate", apply("softplus", against))
     if domain.open is not TRUE:
@@ -221,9 +229,7 @@ def _chance(domain: Domain, table: Node) -> Law:
     if domain.outcomes is BOOL_OPTIONS and table.op == "sigmoid":
         return _logistic(domain, table.args[0])
     if domain.outcomes is BOOL_OPTIONS and table.op == "normal_cdf":
-        score = _within(table.args[0], (domain.many,), "a probability")
-        both = nodes.stack(BOOL_OPTIONS, [apply("negate", score), score])
-        return _restricted(domain, apply("log_normal_cdf", both), TRUE)
+        return _probit(domain, table.args[0])
     if domain.outcomes is BOOL_OPTIONS:
         true = _probability(table, (domain.many,))
         both = nodes.stack(BOOL_OPTIONS, [apply("-", ONE, true), true])
@@ -304,6 +310,7 @@ class Distribution:
 DISTRIBUTIONS: dict[str, Distribution] = {
     "softmax": Distribution(("utility",), _softmax),
     "logistic": Distribution(("score",), _logistic),
+    "probit": Distribution(("score",), _probit),
     "chance": Distribution(("table",), _chance),
     "uniform": Distribution((), _uniform),
     "tremble": Distribution(("value", "p"), _tremble, ("value",)),

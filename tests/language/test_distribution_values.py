@@ -101,6 +101,7 @@ OF_A_BOOL = {
     "logistic(w * x)": expit(w * x),
     "logistic(w * sum(t) - 1)": expit(w * t.sum() - 1),
     "ordered(x, w)": expit(x - w),
+    "probit(w * x)": ndtr(w * x),
     "chance(p)": p,
     "chance(sigmoid(w * x))": expit(w * x),
     "chance(normal_cdf(w * x))": ndtr(w * x),
@@ -133,6 +134,7 @@ OF_A_MANY = {
     "uniform()": [(1, np.full(4, 0.5))],
     "logistic(w * t)": [(1, expit(w * t))],
     "logistic(x)": [(1, np.full(4, expit(x)))],
+    "probit(w * t)": [(1, ndtr(w * t))],
     "chance(t)": [(1, t)],
     "chance(normal_cdf(w * t))": [(1, ndtr(w * t))],
     "tremble([a], p)": [(1, A * (1 - p) + (1 - A) * p)],
@@ -155,6 +157,13 @@ def test_a_many(distribution, shut):
     assert_allclose(model.log_likelihood(data, WEIGHTS), np.log(expected[expected > 0]).sum(), atol=1e-12)
     found = shown(model.filter(data, WEIGHTS), "choice")[0]
     assert_allclose(found, sum(share * each for share, each in parts), atol=1e-12)
+
+
+def test_a_specs_own_probit_wins():
+    model = dl.compile(
+        f"{ABOVE} let probit(z, s) = chance(normal_cdf(z / s)) decision choice: bool ~ probit(x, 2)"
+    )
+    assert_allclose(model.log_likelihood(repeated([1]), WEIGHTS), np.log(ndtr(x / 2)))
 
 
 def test_every_distribution_is_tried():
