@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pygments import token
 
@@ -22,6 +23,11 @@ from decisionlang.syntax.mistakes import STATEMENT_WORDS
 
 _OTHER_WORDS = ("from", "when", "per", "except", "match", "if", "else", "and", "or", "not", "in", *LITERALS)
 _TYPES = ("number", "integer", "bool", "label", "many", "grid")
+_OTHER_PARAMETERS = dict.fromkeys(REDUCTIONS, "table, Set, …") | {
+    "missing": "x",
+    "previous": "x, first",
+    "steps": "map, x, y, to = tile, through = [tiles]",
+}
 _QUALIFIER = re.compile(r"([^\W\d]\w*)\.\w*$")
 _LONGEST_DECLARATION = 12
 
@@ -37,19 +43,19 @@ class Meaning:
     sets: tuple[OptionSet, ...] = ()
 
     def markdown(self) -> str:
-        lines = (
-            self.statement.span.source.text[self.statement.span.start : self.statement.span.end]
-            if self.statement
-            else ""
-        )
-        shown = lines.splitlines()
-        shown[_LONGEST_DECLARATION:] = ["  …"] if shown[_LONGEST_DECLARATION:] else []
         parts = [f"```dec\n{self.summary}\n```"]
         parts += [
             f"`{each}`: {'from the data' if each.from_data else listed(each.options)}" for each in self.sets
         ]
-        parts += ["\n".join(["```dec", *shown, "```"])] if shown else []
+        parts += [f"```dec\n{_as_written(self.statement.span)}\n```"] if self.statement else []
         return "\n\n".join(parts)
+
+
+def _as_written(span: Span) -> str:
+    """With the comment beside it."""
+    text = span.source.text
+    lines = (text[span.start : span.end] + text[span.end :].partition("\n")[0]).splitlines()
+    return "\n".join(lines[:_LONGEST_DECLARATION] + ["  …"] * (len(lines) > _LONGEST_DECLARATION))
 
 
 class Names:
@@ -135,11 +141,10 @@ class Names:
 
     def _declared(self, name: tree.Name, statement: tree.Statement) -> Meaning:
         word = re.split(r"\W", statement.span.text)[0]
-        summary, sets = f"{word} {name.text}", ()
-        if value := self._scope.values.get(name.text):
-            summary += f": {value.type}"
-            sets = tuple(dict.fromkeys(filter(None, (value.type.options, *value.type.axes))))
-        return Meaning(name.text, word, summary, name.span, statement, sets)
+        if (value := self._scope.values.get(name.text)) is None:
+            return Meaning(name.text, word, f"{word} {name.text}", name.span, statement)
+        sets = tuple(dict.fromkeys(filter(None, (value.type.options, *value.type.axes))))
+        return Meaning(name.text, word, f"{word} {name.text}: {value.type}", name.span, statement, sets)
 
     def _options(self, statement: tree.Set) -> Iterator[Meaning]:
         owners = " | ".join(name.text for name in statement.names)
@@ -152,10 +157,14 @@ def _holds(span: Span, source: Source, offset: int) -> bool:
 
 
 def _signature(name: str) -> str:
-    tables = {"a function": FUNCTIONS, "a distribution": DISTRIBUTIONS, "a prior": PRIORS}
+    tables: dict[str, Mapping[str, Any]] = {
+        "a function": FUNCTIONS,
+        "a distribution": DISTRIBUTIONS,
+        "a prior": PRIORS,
+    }
     forms = [
         f"{name}({', '.join(table[name].parameters)})  # {what}"
         for what, table in tables.items()
         if name in table
     ]
-    return "\n".join(forms) or f"{name}({'table, Set, …' if name in REDUCTIONS else '…'})"
+    return "\n".join(forms) or f"{name}({_OTHER_PARAMETERS.get(name, '…')})"

@@ -89,7 +89,8 @@ def _repaired(text: str) -> str:
 
 def _longest_start(text: str) -> str:
     """A half-typed word at the start of a line is no reason to lose the statement above it."""
-    ends = [len(text), *reversed([found.start() for found in re.finditer(r"(?m)^\w", text)]), 0]
+    unindented = re.search(r"\n\w", text)
+    ends = [len(text), unindented.start() if unindented else 0, 0]
     end = next(end for end in ends if _parses(text[:end]))
     return text[:end] + re.sub(r"[^\r\n]", " ", text[end:])
 

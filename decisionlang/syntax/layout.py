@@ -136,8 +136,9 @@ def _led(pieces: Sequence[_Piece]) -> Group:
 def _cut(pieces: Sequence[_Piece], cuts: list[int], may_break: bool) -> Group:
     parts: _Parts = [_phrase(pieces[: cuts[0]])]
     for start, end in itertools.pairwise([*cuts, len(pieces)]):
-        indent = "inside" if pieces[start].role == "when" else "continuing"
-        gap = Gap(" ", pieces[start].before, "with its group" if may_break else "never", indent)
+        gap = Gap(" ", pieces[start].before, "with its group" if may_break else "never")
+        if pieces[start].role != "when":
+            gap = replace(gap, indent="continuing")
         parts += [gap, _led(pieces[start:end])]
     return Group(parts)
 

@@ -56,7 +56,8 @@ def read_words(source: Source) -> list[Word]:
             places += [(end - 1, end, False)] if token.endswith("{") else []
         else:
             places.append((start, end, token.type in _VALUES))
-    words, last = [], 0
+    words: list[Word] = []
+    last = 0
     for start, end, is_value in places:
         text = source.text[start:end]
         between = ("" if words else "\n") + source.text[last:start]

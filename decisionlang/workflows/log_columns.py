@@ -58,7 +58,7 @@ class Column:
             zip(counts, map(trimmed, texts), meanings, strict=True), key=lambda each: each[:2]
         )
         spellings = {meaning: text for _, text, meaning in commonest_last if meaning is not None}
-        ranks = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}
+        ranks: dict[object, int] = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}
         return np.array([ranks.get(meaning, -1) for meaning in meanings])[positions], [
             spellings[each] for each in ranks
         ]

@@ -156,7 +156,7 @@ def test_hover_and_definition(editor, text):
         "twice(pu"
     )
     assert "softmax(utility)" in editor.hover("soft") and "feature luck: number" in editor.hover("luck")
-    assert editor.hover("# pu") is None
+    assert editor.hover("# pu") is None and "2 * gold  # pull" in editor.hover("softmax(twi")
     assert editor.definitions("twice(pu") == [("game.dec", 3, 34)]
     assert editor.definitions("= gre") == editor.definitions("= greed") == [("tastes.dec", 0, 7)]
     assert editor.definitions("Way.no") == [("game.dec", 0, 10)]
