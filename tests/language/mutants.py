@@ -1,5 +1,6 @@
 """Specs with random slips in them, and the promise that holds for every one."""
 
+import functools
 import re
 
 import numpy as np
@@ -12,6 +13,7 @@ from decisionlang.data.listing import on_a_line
 from decisionlang.data.words import written_forms
 from decisionlang.errors import DecisionError, Source, SpecError
 from decisionlang.ops.types import Kind
+from decisionlang.syntax import tree
 from decisionlang.syntax.mistakes import STATEMENT_WORDS
 from decisionlang.syntax.parser import parse_spec
 
@@ -115,7 +117,30 @@ _FAMILIES = [
 ]
 
 
+@functools.cache
+def _expressions(text):
+    parts = (part for statement in parse_spec(Source("spec", text)) for part, _ in tree.walk(statement))
+    return [part.span for part in parts if isinstance(part, tree.Expression)]
+
+
+def grafted(rng):
+    """One expression with an earlier one put in or beside it, which the checker accepts far more often."""
+    text = rng.choice(ORIGINALS)
+    spans = _expressions(text)
+    at = rng.choice([at for at, span in enumerate(spans) if not span.text.isidentifier()])
+    old, other = spans[at], rng.choice([rng.choice(spans[: at + 1]).text] * 3 + [rng.choice(_FAMILIES[1])])
+    forms = [
+        other,
+        f"({old.text}) {rng.choice(_FAMILIES[0])} ({other})",
+        f"({old.text}) if {other} > 0 else {other}",
+    ]
+    new = rng.choice([*forms, f"{rng.choice(BUILT_IN)}({old.text})", f"({old.text}) * sum({other})"])
+    return f"{text[: old.start]}({new}){text[old.end :]}"
+
+
 def mutant(rng):
+    if rng.random() < 0.5:
+        return grafted(rng)
     text = re.sub(r"#.*", "", rng.choice(ORIGINALS))
     for _ in range(rng.choice([1, 1, 2, 3])):
         tokens = list(_TOKEN.finditer(text))

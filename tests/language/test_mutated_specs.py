@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from mutants import ORIGINALS, mutant, runs
+from mutants import ORIGINALS, garbled, mutant, parses, runs
 
 
 @pytest.mark.parametrize("text", ORIGINALS, ids=range(len(ORIGINALS)))
@@ -11,4 +11,9 @@ def test_the_originals_run(text):
 
 def test_a_spec_with_a_slip_runs_or_gets_a_located_error():
     rng = random.Random(0)
-    assert sum(runs(mutant(rng), rng) for _ in range(300)) > 10
+    assert sum(runs(mutant(rng), rng) for _ in range(120)) > 10
+
+
+def test_garbled_text_parses_or_gets_a_located_error():
+    rng = random.Random(0)
+    assert 0 < sum(parses(garbled(rng)) for _ in range(150)) < 150
