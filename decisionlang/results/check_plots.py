@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -88,26 +88,35 @@ def plot_checks(checks: Sequence[Check]) -> Figure:
 def plot_player_checks(checks: Sequence[Check]) -> Figure:
     """A point for each player. Those furthest from what the model expects are named."""
     heading = f"Each {checks[0].about}, against the model"
-    figure, grid = panels(heading, [each.title for each in checks], 2 if len(checks) == 4 else 3, (3.8, 3.2))
+    figure, grid = panels(heading, [each.title for each in checks], 3, (3.8, 3.2))
     for axes, check in zip(grid, checks, strict=True):
         axes.axline((0.5, 0.5), slope=1, color="0.75", linewidth=0.8)
         _seen(axes, check.expected, check.observed, check.missed, crowded=len(check.bins) > 60)
-        _name_outliers(axes, check)
-        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
+        shares = np.concatenate([check.expected, check.observed])
+        ends = shares.min() - 0.04, shares.max() + 0.04
+        axes.set(xlim=ends, ylim=ends)
+        _name_outliers(axes, check, *ends)
         _label(axes, "expected share", "observed share")
     return _explained(figure, band=False)
 
 
-def _name_outliers(axes: Axes, check: Check) -> None:
+def _name_outliers(axes: Axes, check: Check, low: float, high: float) -> None:
     gaps = check.observed - check.expected
     heights: list[float] = []
     for at in np.argsort(-abs(gaps) / np.maximum(check.high - check.low, 0.01))[: 2 * _MOST_NAMES_SHOWN]:
         x, y = check.expected[at], check.observed[at]
-        if len(heights) < _MOST_NAMES_SHOWN and all(abs(y - other) > 0.06 for other in heights):
+        if len(heights) < _MOST_NAMES_SHOWN and all(
+            abs(y - other) > 0.06 * (high - low) for other in heights
+        ):
             heights.append(y)
             # Away from the diagonal, unless the panel's edge is in the way.
-            left = x > 0.75 or (x > 0.25 and gaps[at] > 0)
-            style = {"textcoords": "offset points", "ha": "right" if left else "left", "va": "center"}
+            along = (x - low) / (high - low)
+            left = along > 0.75 or (along > 0.25 and gaps[at] > 0)
+            style: dict[str, Any] = {
+                "textcoords": "offset points",
+                "ha": "right" if left else "left",
+                "va": "center",
+            }
             name = shortened(check.bins[at], 18)
             axes.annotate(name, (x, y), (-5 if left else 5, 0), size=8, **style | LITERAL)
 

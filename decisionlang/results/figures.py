@@ -64,7 +64,7 @@ def panels(
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-    across = max(1, min(across, len(titles)))
+    across = 2 if (across, len(titles)) == (3, 4) else max(1, min(across, len(titles)))
     down = math.ceil(len(titles) / across)
     layout = ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.09)
     figure = Figure(figsize=(max(5, size[0] * across), (size[1] + 0.1) * down + 0.9), layout=layout)

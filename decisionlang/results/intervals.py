@@ -76,6 +76,6 @@ def _ends(fit: Fit, entries: list[Entry]) -> np.ndarray:
     if not fit.sampled:
         records = [entry.optimum_row(robust=False) for entry in entries]
         return np.array([[record[key] for record in records] for key in ("low", "estimate", "high")], float)
-    step = max(1, np.prod(fit.shape) // _MOST_DRAWS)
-    draws = entries[0].quantity.values[(slice(None), slice(None, None, step), *entries[0].index[:-1])]
+    step = max(1, int(np.prod(fit.shape)) // _MOST_DRAWS)
+    draws = np.moveaxis(entries[0].quantity.values[:, ::step], (0, 1), (-3, -2))[entries[0].index[:-1]]
     return np.quantile(draws, [(1 - INTERVAL_MASS) / 2, 0.5, (1 + INTERVAL_MASS) / 2], axis=(0, 1))

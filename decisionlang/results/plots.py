@@ -202,7 +202,7 @@ def _chain_panels(
     chosen, heading = _choose(fits, names, heading, max(1, _MOST_PANELS // len(fits)))
     cells = [(label, entry) for entries in chosen for label, entry in entries.items()]
     titles = [f"{entry.name}, {label}" if label else entry.name for label, entry in cells]
-    across = 2 if len(fits) in (2, 4) else _PANELS_ACROSS
+    across = 2 if len(fits) in (2, 4) or len(cells) == 4 else _PANELS_ACROSS
     figure, grid = panels(heading, titles, across, (3.4, 1.4))
     for axes in grid[-across:]:
         axes.set_xlabel(unit, fontsize=9)

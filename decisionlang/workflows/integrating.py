@@ -7,7 +7,6 @@ follows the population as far as that player's values are shrunk towards it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special
@@ -15,9 +14,10 @@ from scipy import sparse, special
 from decisionlang.data import population
 from decisionlang.data.weights import Values, draw_count
 from decisionlang.engine.staging import one_draw
-from decisionlang.errors import UsageError
+from decisionlang.graph.nodes import Node
 from decisionlang.graph.story import Weight
 from decisionlang.ops.types import Array
+from decisionlang.workflows.ranges import Range
 from decisionlang.workflows.reopening import Reopened
 
 NODES = 8
@@ -27,67 +27,29 @@ _FEWEST_OTHERS = 4
 _TINY = np.finfo(float).tiny
 
 
-class _Range:
-    """One `per` weight's free entries, to and from the whole real line, as [entries, labels, draws]."""
-
-    def __init__(self, weight: Weight, fixed: Array) -> None:
-        if (fixed != fixed[..., :1]).any() or (weight.is_simplex and (fixed != weight.excepted).any()):
-            message = f"part of `{weight.name}` is pinned, so a player who is left out has no population"
-            raise UsageError.of(message, hint="compare with `--unit row`")
-        self.weight, self._fixed = replace(weight, excepted=fixed), fixed[..., :1, None]
-        self._free = ~fixed[..., 0]
-        if weight.is_simplex:
-            # The last share of each row is what the others leave, and they are measured against it.
-            self._last = self._free & (np.cumsum(self._free[..., ::-1], axis=-1)[..., ::-1] == 1)
-            self._free = self._free & ~self._last
-        self._low, self._high = (each[self._free][..., :1, None] for each in weight.bounds)
-        self.size = int(self._free.sum())
-
-    def opened(self, table: Array) -> Array:
-        if self.weight.is_simplex:
-            logs = np.log(np.maximum(table, _TINY))
-            return (logs - (logs * self._last[..., None, None]).sum(axis=-3, keepdims=True))[self._free]
-        above, below = self._log_distances(table[self._free])
-        return np.where(np.isinf(self._low) & np.isinf(self._high), table[self._free], above - below)
-
-    def closed(self, line: Array, before: Array) -> tuple[Array, Array]:
-        """The table, and the log Jacobian for each label. Fixed entries stay as they were `before`."""
-        table = np.repeat(before, line.shape[-1], axis=-1)
-        if self.weight.is_simplex:
-            table[...] = np.where(self._fixed, -np.inf, 0.0)
-            table[self._free] = line
-            logs = special.log_softmax(table, axis=-3)
-            return np.exp(logs), logs[self._free | self._last].sum(axis=0)
-        low, high = self._low, self._high
-        sides = [np.isfinite(low) & np.isfinite(high), np.isfinite(low), np.isfinite(high)]
-        if not np.any(sides):
-            table[self._free] = line
-            return table, np.zeros(line.shape[1:])
-        ends = [low + (high - low) * special.expit(line), low + np.exp(line), high - np.exp(-line)]
-        table[self._free] = np.select(sides, ends, line)
-        stretch = sum(self._log_distances(table[self._free])) - np.where(sides[0], np.log(high - low), 0.0)
-        return table, stretch.sum(axis=0)
-
-    def _log_distances(self, values: Array) -> list[Array]:
-        return [
-            np.where(np.isfinite(bound), np.log(np.maximum(abs(values - bound), _TINY)), 0.0)
-            for bound in (self._low, self._high)
-        ]
-
-
 class _Proposal:
-    """For all the weights that are `per` one key. `owners` is each label's unit, or -1."""
+    """For all the weights that are `per` one key. `owners` is each label's unit, or -1.
 
-    def __init__(self, ranges: Sequence[_Range], owners: Array, draws: Values) -> None:
+    `unsettled` are the weights that it and later proposals draw, which it therefore cannot follow.
+    """
+
+    def __init__(self, ranges: Sequence[Range], owners: Array, unsettled: set[Node], draws: Values) -> None:
         self.ranges, self.owners = ranges, owners
+        self._follows = [
+            not any(node.reads & unsettled for node in each.weight.population) for each in ranges
+        ]
         self._kin = np.unique(owners, return_inverse=True)[1]
         self._members = sparse.csr_array((np.ones(len(owners)), (self._kin, np.arange(len(owners)))))
         self._others = (len(owners) - np.bincount(self._kin))[self._kin][:, None]
-        line = self._opened(draws)
-        middle, width = self._crowd(line)
-        shrinkage = line.var(axis=-1, keepdims=True) / (width**2).mean(axis=-1, keepdims=True)
-        self._pull = np.where(self._others < _FEWEST_OTHERS, 0.0, np.minimum(shrinkage, 1.0))
-        standard = np.moveaxis((line - self._pull * middle) / width**self._pull, 0, 1)
+        line, middle, width = self._placed(draws)
+        # Each entry's own data is summed up as a normal likelihood, by its precision and its slope at 0.
+        variance = np.minimum(*(each.var(axis=-1, keepdims=True) for each in (line, line - middle)))
+        self._precision = np.maximum(1 / variance - 1 / (width**2).mean(axis=-1, keepdims=True), 0)
+        self._slope: Array = 0.0
+        shift, scale = self._conditional(middle, width)
+        self._slope = (line - shift).sum(axis=-1, keepdims=True) / (scale**2).sum(axis=-1, keepdims=True)
+        shift, scale = self._conditional(middle, width)
+        standard = np.moveaxis((line - shift) / scale, 0, 1)
         size, count = standard.shape[1:]
         self._centre = standard.mean(axis=-1, keepdims=True)
         moments = (standard - self._centre) @ (standard - self._centre).swapaxes(1, 2) / count
@@ -100,11 +62,27 @@ class _Proposal:
             - np.log(np.diagonal(self._root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
         )
 
-    def _opened(self, values: Values) -> Array:
-        return np.concatenate([each.opened(values[each.weight.variable]) for each in self.ranges])
+    def _conditional(self, middle: Array, width: Array) -> tuple[Array, Array]:
+        """Each entry's rough mean and spread, given its population and its own data."""
+        shrinkage = 1 / (1 + self._precision * width**2)
+        return shrinkage * (middle + width**2 * self._slope), width * np.sqrt(shrinkage)
+
+    def _placed(self, values: Values) -> tuple[Array, Array, Array]:
+        """Everyone's values on the real line, and the middle and width of their population there."""
+        lines, centres = [], []
+        for each, follows in zip(self.ranges, self._follows, strict=True):
+            weight, table = each.weight, values[each.weight.variable]
+            lines.append(each.opened(table))
+            centre = weight.prior.centre(*population.parameters(weight, values))
+            shape = (*table.shape[:-1], draw_count(values))
+            centres.append(each.opened(np.broadcast_to(centre, shape)) * follows)
+        line, centre = np.concatenate(lines), np.concatenate(centres)
+        shift, width = self._crowd(line - centre[..., : line.shape[-1]])
+        is_crowd = self._others >= _FEWEST_OTHERS
+        return line, centre + shift * is_crowd, np.where(is_crowd, width, 1.0)
 
     def _crowd(self, line: Array) -> tuple[Array, Array]:
-        """The mean and spread of everyone outside each label's unit, which stand in for its population."""
+        """The mean and spread of everyone outside each label's unit."""
         middle = line.mean(axis=1, keepdims=True)
 
         def among_others(values: Array) -> Array:
@@ -116,13 +94,12 @@ class _Proposal:
 
     def propose(self, draw: Values, rng: np.random.Generator) -> tuple[Values, Array]:
         """Tables whose first node is the draw's own value, and their log density as [labels, nodes]."""
-        own = self._opened(draw)
-        middle, width = self._crowd(own)
-        shift, scale = self._pull * middle, width**self._pull
+        own, middle, width = self._placed(draw)
+        shift, scale = self._conditional(middle, width)
         size, labels, _ = own.shape
         white = rng.standard_normal((labels, size, NODES))
         white /= np.sqrt(rng.chisquare(_FREEDOM, (labels, 1, NODES)) / _FREEDOM)
-        white[..., :1] = self._whitener @ (np.moveaxis((own - shift) / scale, 0, 1) - self._centre)
+        white[..., :1] = self._whitener @ (np.moveaxis((own - shift[..., :1]) / scale, 0, 1) - self._centre)
         line = shift + scale * np.moveaxis(self._centre + self._root @ white, 1, 0)
         log_density = self._log_constant - (_FREEDOM + size) / 2 * np.log1p((white**2).sum(1) / _FREEDOM)
         log_density -= np.log(scale).sum(axis=0)
@@ -157,11 +134,12 @@ class Integral:
         self._halves = [
             [
                 _Proposal(
-                    [_Range(each, piece.coordinates.fixed(each)) for each in weights],
+                    [Range(each, piece.coordinates.fixed(each)) for each in weights],
                     owners,
+                    {each.variable for later in list(own)[at:] for each in later},
                     {variable: table[..., part] for variable, table in draws.items()},
                 )
-                for weights, owners in own.items()
+                for at, (weights, owners) in enumerate(own.items())
             ]
             for part in (slice(half, None), slice(half))
         ]
@@ -183,11 +161,13 @@ class Integral:
         ]
         for number in range(count):
             draw, proposals = one_draw(draws, number), self._halves[number >= count // 2]
-            proposed = [each.propose(draw, rng) for each in proposals]
-            for tables, _ in proposed:
+            densities = []
+            for proposal in proposals:
+                tables, log_density = proposal.propose(draw, rng)
                 draw |= tables
+                densities.append(log_density)
             ratios = np.zeros((len(units) + 1, NODES))
-            for proposal, (_, log_density), owners in zip(proposals, proposed, places, strict=True):
+            for proposal, log_density, owners in zip(proposals, densities, places, strict=True):
                 prior = sum(population.log_density(each.weight, draw) for each in proposal.ranges)
                 np.add.at(ratios, owners, prior - log_density)
             ratios = ratios[:-1].T + [likelihood(one_draw(draw, node)) for node in range(NODES)]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from decisionlang.data.weights import Values, draw_count
 from decisionlang.diagnostics.identifiability import FlatDirections
@@ -49,8 +48,12 @@ class Estimates:
         return self.pareto_k > self.k_limit
 
 
+@np.errstate(divide="ignore")
 def _log_mean(terms: Array) -> Array:
-    return logsumexp(terms, axis=1) - np.log(terms.shape[1])
+    """Of their exponentials, along each row. SciPy's `logsumexp` takes several times as long."""
+    top = np.nan_to_num(terms.max(axis=1, keepdims=True), neginf=0.0)
+    odds = terms - top
+    return np.log(np.exp(odds, out=odds).mean(axis=1)) + top[:, 0]
 
 
 def by_psis(
@@ -84,7 +87,8 @@ def _smoothed(chunk: Chunk, shares: Array, anyway: int, limit: float) -> tuple[A
     chosen = spans > _EVEN
     chosen[np.argsort(spans)[-anyway:]] = True
     # Where the largest weight is reached time and again, there is no tail to fit.
-    chosen &= ((removed - lowest < 1e-12).sum(axis=1) < _FEWEST_IN_TAIL) & np.isfinite(spans)
+    chosen[chosen] = (removed[chosen] - lowest[chosen] < 1e-12).sum(axis=1) < _FEWEST_IN_TAIL
+    chosen &= np.isfinite(spans)
     log_weights, shapes = lowest - removed, np.where(np.isfinite(spans), np.nan, np.inf)
     if chosen.any():
         log_weights[chosen], fitted = array_stats.psislw(removed[chosen])
@@ -97,6 +101,10 @@ def by_refitting(pointwise: Pointwise, held: Array, found: Estimates, rng: np.ra
     """Fits again, as the fit was made, without the sorted units `held`, and predicts them."""
     piece, fit = pointwise.piece, pointwise.piece.fit
     dataset, rows = piece.dataset, np.isin(pointwise.of_rows, held)
+    if len(held) == len(pointwise.units):
+        raise DataError.of(
+            "there is too little data to leave any out", hint="a fit or group has only one unit"
+        )
     rest = (
         replace(dataset, counted=dataset.counted & ~rows)
         if pointwise.cuts

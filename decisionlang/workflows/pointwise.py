@@ -62,7 +62,7 @@ class Pointwise:
             return self.units
         rows = np.flatnonzero(self.of_rows >= 0)
         rows = rows[np.argsort(self.of_rows[rows])]
-        parts = Likelihood(dataset.graph, dataset).parts
+        parts = self._likelihood(np.ones(len(dataset), bool)).parts
         shares = np.minimum(self.copies[self.units], 1)
         examples, kinds = merge([shares, *(part.units[rows] for part in parts)], len(rows))
         return self.units[examples][kinds]

@@ -102,7 +102,8 @@ class Predictions:
                 f"{name.strip()} {dataset.table.cell(rows[0], name)}" for name in columns if story.carries
             ]
             about += [f"the first {_LONGEST_TIMELINE} rows"] * (len(rows) > _LONGEST_TIMELINE)
-            rows, chosen = rows[:_LONGEST_TIMELINE], {}
+            rows = rows[:_LONGEST_TIMELINE]
+            chosen: dict[str, Array] = {}
             for decision in self.decisions:
                 names, codes = self.options(decision)
                 picks = np.where(self.chosen(decision), codes, -1)[:, rows]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,6 +25,20 @@ def _beside(tables: Sequence[Array]) -> Array:
     return np.concatenate([np.pad(table, gap) for table, gap in zip(tables, gaps, strict=True)], axis=-1)
 
 
+class _World:
+    """The mean of `chances`, which is [draws, options, rows], and replicates from each draw in turn."""
+
+    def __init__(self, chances: Array, is_one_of: bool, rng: np.random.Generator) -> None:
+        self.chance, self.drawn = chances.mean(axis=0), []
+        for chance in itertools.islice(itertools.cycle(chances), _REPLICATES):
+            if is_one_of:
+                below = np.cumsum(chance, axis=0)
+                picks = (below <= rng.random(chance.shape[1]) * below[-1]).sum(axis=0)
+                self.drawn.append(picks == np.arange(len(chance))[:, None])
+            else:
+                self.drawn.append(rng.random(chance.shape, np.float32) < chance)
+
+
 class Replicates:
     """Of one decision. A cell is one option on one row, and a check puts cells into bins."""
 
@@ -31,14 +46,16 @@ class Replicates:
         self._groups, self._at, self._decision = groups, at, groups[0].decisions[at]
         pairs = [(group, group.decisions[at]) for group in groups]
         chances = _beside([group.chances[at] for group in groups])
-        self._chance, self._chosen = chances.mean(axis=0), _beside([each.chosen(own) for each, own in pairs])
+        self._chosen = _beside([each.chosen(own) for each, own in pairs])
         self._weights = np.concatenate(
             [each.dataset.multiplicity * each.dataset.taken(own) for each, own in pairs]
         )
-        self._open = (self._chance > 0) & (self._weights > 0)
+        self._open = chances.any(axis=0) & (self._weights > 0)
         self.rows = int((self._weights > 0).sum())
         self._is_one_of = self._decision.domain.outcomes != BOOL_OPTIONS
-        self._drawn = [self._draw(chances[number % len(chances)], rng) for number in range(_REPLICATES)]
+        self._posterior = _World(chances, self._is_one_of, rng)
+        # Bins by probability use one draw. The mean has seen each choice, and would look too timid.
+        self._one_draw = _World(chances[-1:], self._is_one_of, rng) if len(chances) > 1 else self._posterior
         known: dict[str, int] = {}
         options = [group.options(own) for group, own in pairs]
         self._options = _beside(
@@ -51,23 +68,24 @@ class Replicates:
         counts = np.bincount(self._options[self._open], self._chosen[self._open], len(known))
         self._usual = int(counts.argmax())
 
-    def _draw(self, chance: Array, rng: np.random.Generator) -> Array:
-        if not self._is_one_of:
-            return rng.random(chance.shape, np.float32) < chance
-        below = np.cumsum(chance, axis=0)
-        picks = (below <= rng.random(chance.shape[1]) * below[-1]).sum(axis=0)
-        return picks == np.arange(len(chance))[:, None]
-
-    def _check(self, title: str, about: str, bins: Array, cells: Array | bool, names: Array) -> Check:
+    def _check(
+        self,
+        title: str,
+        about: str,
+        bins: Array,
+        cells: Array | bool,
+        names: Array,
+        world: _World | None = None,
+    ) -> Check:
         """`bins` numbers the bin of each of the `cells`. Empty bins are dropped."""
-        places = np.flatnonzero(self._open & cells)
+        world, places = world or self._posterior, np.flatnonzero(self._open & cells)
         bins, weights = (
             np.broadcast_to(each, self._open.shape).ravel()[places] for each in (bins, self._weights)
         )
         totals = np.bincount(bins, weights, len(names))
         observed, expected, *drawn = (
             np.bincount(bins, each.ravel()[places] * weights, len(names))[totals > 0] / totals[totals > 0]
-            for each in (self._chosen, self._chance, *self._drawn)
+            for each in (self._chosen, world.chance, *world.drawn)
         )
         tail = (1 - INTERVAL_MASS) / 2
         low, high = (
@@ -83,13 +101,9 @@ class Replicates:
         edges = np.unique(values[cells])
         if len(edges) > _BINS:
             edges = np.unique(np.quantile(values[cells], np.linspace(0, 1, _BINS + 1)[1:]))
-        bins = np.searchsorted(edges, values)
+        bins: Array = np.searchsorted(edges, values)
         sums, counts = (np.bincount(bins[cells], each, len(edges)) for each in (values[cells], None))
         return self._check(title, about, bins, cells, sums / np.maximum(counts, 1))
-
-    @property
-    def _likeliest(self) -> Array:
-        return np.arange(len(self._chance))[:, None] == self._chance.argmax(axis=0)
 
     @property
     def _usual_name(self) -> str:
@@ -97,8 +111,8 @@ class Replicates:
         return name if self._names.tolist() == ["true"] else f"{name}: {self._names[self._usual]}"
 
     def calibration(self) -> Check:
-        bins = np.minimum((self._chance * _BINS).astype(int), _BINS - 1)
-        return self._check(self._decision.name, "predicted probability", bins, True, np.arange(_BINS))
+        bins = np.minimum((self._one_draw.chance * _BINS).astype(int), _BINS - 1)
+        return self._check(self._decision.name, "", bins, True, np.arange(_BINS), self._one_draw)
 
     def checks(self) -> Iterator[Check]:
         """By option, by what was chosen before, by time, and by each number that the decision reads."""
@@ -108,7 +122,7 @@ class Replicates:
         ]
         shown = np.isin(self._options, commonest) | (len(self._names) <= _MOST_OPTIONS)
         yield self._check(name, "share chosen, where open", self._options, shown, self._names)
-        places = [group.places() for group in self._groups]
+        places: list[Array] = [group.places() for group in self._groups]
         if places[0] is not None and (place := np.concatenate(places)).any():
             last = np.roll(np.where(self._chosen, self._options, -1), 1, axis=1)
             again = self._options == last.max(axis=0) if self._is_one_of else last >= 0
@@ -149,4 +163,5 @@ class Replicates:
             yield self._check(self._usual_name, whose, bins, self._options == self._usual, players)
             if self._is_one_of:
                 title = f"{self._decision.name}: the likeliest option"
-                yield self._check(title, whose, bins, self._likeliest, players)
+                likeliest = np.arange(len(self._open))[:, None] == self._one_draw.chance.argmax(axis=0)
+                yield self._check(title, whose, bins, likeliest, players, self._one_draw)

@@ -56,10 +56,10 @@ def player_key(story: Story) -> Feature | None:
 
 def _ties(datasets: Sequence[Dataset]) -> list[_Ties]:
     story, found = datasets[0].story, []
-    if player_key(story):
+    if key := player_key(story):
         players = [(each, player_key(each.story)) for each in datasets]
         codes = [_coded(each.per_row(player.variable)) for each, player in players if player]
-        found.append(_Ties("player", players[0][1] and players[0][1].variable.name, _end_to_end(codes)))
+        found.append(_Ties("player", key.variable.name, _end_to_end(codes)))
     if (level := story.outermost_carried) is not None:
         group = story.group or []
         kind = "player" if level < len(group) - 1 else "sequence"
