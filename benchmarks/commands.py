@@ -37,7 +37,7 @@ def measure(name, scale, folder):
     }
     found = {}
     for command, arguments in commands.items():
-        run = process("-m", "decisionlang", command, *arguments, allowed=(0, 3), DECISIONLANG_CACHE=folder)
+        run = process("-m", "decisionlang", command, *arguments, statuses=(0, 3), DECISIONLANG_CACHE=folder)
         found[command] = f"{run.seconds:.1f} s, {run.megabytes:,.0f} MB"
         print(name, rows.height, command, found[command], file=sys.stderr, flush=True)
     run = process("-c", SAVING, fit)

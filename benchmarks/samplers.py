@@ -44,7 +44,7 @@ def ours(spec, data, seed, cache, draws, from_python=False):
         "--json",
     ]
     command = ["-c", FROM_PYTHON, spec, data, seed, draws] if from_python else command
-    run = process(*command, DECISIONLANG_CACHE=cache)
+    run = process(*command, statuses=(0, 3), DECISIONLANG_CACHE=cache)
     own = {each["name"] for each in dl.load(spec).describe()["weights"] if each["per"]}
     weights = json.loads(run.output)["weights"].items()
     shared = {name: each for name, each in weights if name.partition("[")[0] not in own and not each["fixed"]}

@@ -53,7 +53,7 @@ def main(names):
     rows, leads = zip(*results, strict=True)
     table(["spec", "command, s", "Python, s", "NumPyro, s", "our ESS", "NumPyro's ESS", "our lead"], rows)
     print(
-        f"\nWith an empty cache, the median lead is {statistics.median(leads):.1f} and the least {min(leads):.1f}."
+        f"\nCold, the median lead is {statistics.median(leads):.1f} and the least {min(leads):.1f}."
     )
 
 

@@ -20,6 +20,7 @@ from decisionlang.engine import faults, forward
 from decisionlang.engine.edges import CONSTANTS, Surveyor
 from decisionlang.engine.frontier import Frontier
 from decisionlang.engine.programs import cores, on_weights
+from decisionlang.engine.room import Loop
 from decisionlang.engine.row_survey import row_survey
 from decisionlang.engine.semirings import BEST_PATH, LOGARITHMIC, SCALED, Logarithmic
 from decisionlang.engine.shared_survey import shared_survey
@@ -49,11 +50,13 @@ class _Results(NamedTuple):
 
 
 class Chain:
-    def __init__(self, plan: Plan, dataset: Dataset, before: Handover | None = None) -> None:
-        self.plan, self.dataset = plan, dataset
+    def __init__(
+        self, plan: Plan, dataset: Dataset, before: Handover | None = None, loop: Loop | None = None
+    ) -> None:
+        self.plan, self.dataset, self.loop = plan, dataset, loop
         self._before = None if dataset.opens(plan.level)[0] else before
         resumed = self._before.frontier if self._before else None
-        survey = shared_survey(surveyor := Surveyor(plan, dataset), resumed)
+        survey = shared_survey(surveyor := Surveyor(plan, dataset), resumed, loop)
         survey = survey or row_survey(surveyor := Surveyor(plan, dataset), resumed)
         self.trellis = Trellis(
             surveyor, survey, dataset.counted if dataset.row_weights is None else dataset.multiplicity

@@ -60,6 +60,8 @@ class DenseChain:
         chain, dataset = likelihood.chain, likelihood.dataset
         if chain is None or chain is not likelihood.hidden or (dataset.multiplicity != 1).any():
             return None
+        if likelihood.room:  # Groups share the trellis's one program.
+            return None
         plan = Plan(FactorGraph(likelihood.plan.story), dataset.unobserved)
         if plan.level is None or not _is_plain(plan):
             return None

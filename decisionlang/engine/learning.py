@@ -54,7 +54,7 @@ class _Looping(Learning):
         self._inputs, opens = Staged(self._recurrence.inputs), learning_opens(dataset)
         self.arrays = (
             _sites(self._inputs, dataset, room),
-            room.laid_out(opens) if room else lay_out(opens, MOST_LANES),
+            room.learning_lanes(dataset) if room else lay_out(opens, MOST_LANES),
         )
 
     def _memories(self, xp: Library, weights: Values, arrays: Any) -> list[Array]:

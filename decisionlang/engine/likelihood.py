@@ -44,7 +44,7 @@ class Likelihood:
         if self.plan.factors:
             from decisionlang.engine import chain, mixture
 
-            self.chain = chain.Chain(self.plan, dataset, before)
+            self.chain = chain.Chain(self.plan, dataset, before, room and room.loops.get(self.plan.level))
             self.hidden = mixture.Mixture(self.chain) if mixture.Mixture.fits(self.chain) else self.chain
 
     @property

@@ -19,6 +19,7 @@ from decisionlang.ops.types import Array
 
 # Up to this many kinds of row, a sequence is summed up by how often each comes.
 _COUNTED_CODES = 64
+_SEQUENCES_THAT_COST_NOTHING = 512
 
 
 class _Arrays(NamedTuple):
@@ -56,7 +57,8 @@ class Mixture:
         elif height <= _COUNTED_CODES:
             tallies = np.bincount(codes * count + sequences, minlength=height * count).reshape(height, count)
             examples, kinds = merge([tallies], count)
-            count = rounded_up(len(examples), 2)
+            shared = min(chain.loop.sequences, _SEQUENCES_THAT_COST_NOTHING) if chain.loop else 0
+            count = shared if shared >= len(examples) else rounded_up(len(examples), 2)
             tallies = np.pad(tallies[:, examples], ((0, 0), (0, count - len(examples)))).astype(float)
         else:
             members = codes, sequences.astype(np.int32)

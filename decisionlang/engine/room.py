@@ -58,10 +58,6 @@ class Room(NamedTuple):
         rows, places = self.loops[level].laid_out(dataset.opens(level))
         return Lanes(rows, self.padded(places))
 
-    def laid_out(self, opens: Array) -> Lanes:
-        rows, places = next(iter(self.loops.values())).laid_out(opens)
-        return Lanes(rows, self.padded(places))
-
 
 def rooms(datasets: Sequence[Dataset]) -> list[Room]:
     """One for each dataset: the same for all, unless a loop over time makes a large one too dear."""

@@ -15,6 +15,7 @@ from decisionlang.data.lanes import lay_out
 from decisionlang.data.merging import merge
 from decisionlang.engine.edges import Edges, Surveyor
 from decisionlang.engine.frontier import Frontier
+from decisionlang.engine.room import Loop
 from decisionlang.engine.trellis import Survey, Surveyed
 from decisionlang.graph.nodes import Variable, outcomes_of
 from decisionlang.ops.types import Array
@@ -104,7 +105,7 @@ class _Search:
         return True
 
 
-def shared_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey | None:
+def shared_survey(surveyor: Surveyor, resumed: Frontier | None, loop: Loop | None = None) -> Survey | None:
     search = _Search(surveyor)
     cuts = search.cuts
     taken_over = _NONE if resumed is None else cuts[0].numbers(resumed.columns(cuts[0].variables))
@@ -113,7 +114,10 @@ def shared_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey | None
     reachable = max(map(len, cuts))
     for at, cut in enumerate(cuts):
         cut.line_up_with(search.following(at))
-    lanes = lay_out(surveyor.heads, 2 ** max(_BELIEFS_IN_CACHE // max(reachable, 1), 1).bit_length())
+    widest = 2 ** max(_BELIEFS_IN_CACHE // max(reachable, 1), 1).bit_length()
+    lanes = (
+        loop.laid_out(surveyor.heads) if loop and loop.lanes <= widest else lay_out(surveyor.heads, widest)
+    )
     kinds, ranks = surveyor.kinds[lanes.rows], [cut.ranks() for cut in (*cuts, cuts[0])]
     legs, probes = [], []
     for at, leg in enumerate(search.legs):

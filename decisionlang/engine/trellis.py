@@ -89,6 +89,8 @@ class Trellis:
         self.lanes, self.reachable, self.resumed = survey.lanes, survey.reachable, survey.resumed
         self.is_shared, self._entering = survey.owners is None, survey.entering
         self.staged: list[Staged] = []
+        self.owners = tuple(owner for owner, table in surveyor.tables.items() if table.is_used)
+        """Of the tables. With the layout's shapes, they determine the program."""
         offset, sites, widths = len(CONSTANTS), [], []
         for table in surveyor.tables.values():
             if table.is_used:

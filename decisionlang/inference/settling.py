@@ -134,14 +134,16 @@ class Settling:
         level = np.zeros_like(signs)
         own, shared = np.zeros((block.size, *signs.shape)), np.zeros((len(coupled), *signs.shape))
         for column, nudge in zip(standard, nudges, strict=True):
-            ahead, behind = (
-                self._left(block, centre, side * column[:, None] * signs, side * nudge) for side in (1, -1)
-            )
+            moved = column[:, None] * signs
+            ahead, behind = (self._left(block, centre, side * moved, 0 * nudge) for side in (1, -1))
             level += (ahead + behind) / (2 * len(standard))
             own += np.multiply.outer(column / len(standard), (ahead - behind) / 2)
-            shared += np.multiply.outer(nudge / (nudges**2).sum(axis=0), (ahead - behind) / 2)
+            if len(coupled):
+                # By itself: a shared move is small, and the unit's own misfit would drown it.
+                nudged = self._left(block, centre, moved, nudge) - ahead
+                shared += np.multiply.outer(nudge / (nudges**2).sum(axis=0), nudged)
         root = np.linalg.cholesky(precision)
-        if not np.isfinite(level).all():
+        if not (np.isfinite(level).all() and np.isfinite(shared).all()):
             return old._replace(
                 curvature=old.curvature + 3 * precision.T,
                 pull=old.pull + 3 * np.einsum("uij,uj->iu", precision, mean),

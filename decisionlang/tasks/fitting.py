@@ -115,11 +115,13 @@ class _Fitting:
         return self.coordinates.constrain(position[:, None]).weights
 
     def _shared(self, density: Density) -> Density:
-        """Hidden states and players put some of the data's structure into the program itself."""
+        """Players put some of the data's structure into the program itself."""
         traces, likelihood = self.settings.traces, self.likelihood
-        if traces is None or likelihood.hidden or any(weight.per for weight in self.story.weights):
+        if traces is None or any(weight.per for weight in self.story.weights):
             return density
-        return replace(density, traces=traces.setdefault(tuple(map(type, likelihood.directs)), {}))
+        directs = [(part.decision, type(part)) for part in likelihood.directs]
+        form = *directs, type(likelihood.hidden), likelihood.chain and likelihood.chain.trellis.owners
+        return replace(density, traces=traces.setdefault(form, {}))
 
     def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
         likelihood, settings = self.likelihood, self.settings
