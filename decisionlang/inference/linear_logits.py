@@ -55,8 +55,10 @@ class _Linear(Objective):
     def _sums(self, position: np.ndarray, stride: int) -> Sums:
         found = []
         for logit, slopes, base in self._parts:
-            arrays = (np.ascontiguousarray(each[..., ::stride]) for each in (*logit.sites, logit.repeats))
-            value, gradient, curvature = logit_sums.sums(*arrays, coefficients=base + slopes @ position)
+            columns, offset, repeats = (
+                np.ascontiguousarray(each[..., ::stride]) for each in (*logit.sites, logit.repeats)
+            )
+            value, gradient, curvature = logit_sums.sums(columns, offset, repeats, base + slopes @ position)
             found.append((value, gradient @ slopes, slopes.T @ curvature @ slopes))
         return Sums(*map(sum, zip(*found, strict=True)))
 

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Fit", "GroupedFit", "Quantity"]
 
 _KINDS = ("weight", "threshold", "report")
-_COLUMN_TYPES = dict.fromkeys(["group", "name", "kind", "caveat", "error"], str) | {"rows": int}
-_COLUMN_TYPES |= dict.fromkeys(["fixed", "unidentified", "converged"], bool)
+_COLUMN_TYPES: dict[str, type] = dict.fromkeys(["group", "name", "kind", "caveat", "error"], str)
+_COLUMN_TYPES |= dict.fromkeys(["fixed", "unidentified", "converged"], bool) | {"rows": int}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

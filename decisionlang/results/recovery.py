@@ -35,13 +35,20 @@ class Recovery:
     """`refits` has a row for each estimate of each refit, and `summary()` one for each size and weight."""
 
     def __init__(
-        self, method: str, records: Sequence[Mapping[str, Any]], failures: Sequence[str], incomplete: bool
+        self,
+        method: str,
+        source: str,
+        records: Sequence[Mapping[str, Any]],
+        failures: Sequence[str],
+        incomplete: bool,
     ) -> None:
         self.method, self.failures, self.incomplete = method, list(failures), incomplete
+        self.source = source
+        """Of the true weights: `given`, `fit` or `prior`."""
         self.refits = _frame(records)
         parts = self.refits.partition_by("rows", "name", maintain_order=True)
         level = _FALSE_ALARMS / len(parts)
-        self._summary = _frame([_summarise(part, level, method == "nuts") for part in parts])
+        self._summary = _frame([_summarise(part, level, method == "nuts", source == "fit") for part in parts])
         fits = self.refits.unique(["rows", "refit"])["converged"]
         self.count, self.unconverged = len(fits), int((~fits).sum())
         self.warnings = list(self._warnings())
@@ -73,7 +80,13 @@ class Recovery:
         for record in self._summary.to_dicts():
             sizes.setdefault(str(record.pop("rows")), {"weights": {}})["weights"][record.pop("name")] = record
         counts = {"refits": self.count, "unconverged": self.unconverged, "failed": len(self.failures)}
-        facts = {"method": self.method, **counts, "incomplete": self.incomplete, "warnings": self.warnings}
+        facts = {
+            "method": self.method,
+            "source": self.source,
+            **counts,
+            "incomplete": self.incomplete,
+            "warnings": self.warnings,
+        }
         return strict(facts | {"rows": sizes})
 
     def plot(self) -> dict[str, Figure]:
@@ -100,17 +113,18 @@ def independent(part: pl.DataFrame) -> pl.DataFrame:
 
 
 @np.errstate(all="ignore")
-def _summarise(part: pl.DataFrame, level: float, sampled: bool) -> dict[str, Any]:
+def _summarise(part: pl.DataFrame, level: float, sampled: bool, from_fit: bool) -> dict[str, Any]:
     true, estimate = pl.col("true"), pl.col("estimate")
     part = part.with_columns(
         error=estimate - true, covered=(true >= pl.col("low")) & (true <= pl.col("high"))
     )
     by_refit = part.group_by("refit", maintain_order=True).agg(pl.col("error").mean())["error"]
-    varies, apart = part["true"].n_unique() > 1, independent(part)
+    # A posterior's draws differ too little to test more than one true value does.
+    varies, apart = part["true"].n_unique() > 1 and not from_fit, independent(part)
     found = part.select(
         pl.col("rows", "name").first(),
         refits=pl.lit(len(by_refit)),
-        true=pl.lit(None) if varies else true.first(),
+        true=true.median(),
         bias=pl.col("error").mean(),
         bias_se=pl.lit(by_refit.std()) / len(by_refit) ** 0.5,
         rmse=(pl.col("error") ** 2).mean().sqrt(),

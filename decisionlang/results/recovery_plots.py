@@ -54,7 +54,7 @@ def _against_truth(axes: Axes, part: pl.DataFrame) -> None:
     true, estimate, low, high = part.select("true", "estimate", "low", "high").to_numpy().T
     varies = np.ptp(true) > 0
     places = true if varies else np.arange(len(true))
-    colours = np.where((true < low) | (true > high), _MISS, _HIT)
+    colours = np.where((true < low) | (true > high), _MISS, _HIT).tolist()
     axes.vlines(places, low, high, colors=colours, linewidth=0.7, alpha=0.5)
     axes.scatter(places, estimate, c=colours, s=7, linewidths=0)
     axes.plot(np.sort(places), np.sort(true), color="0.2", linewidth=0.9)

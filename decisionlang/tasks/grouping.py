@@ -41,7 +41,8 @@ def fit_groups(
     spaces = dict(zip(parts, rooms(list(parts.values())), strict=True))
     del parts
     kept = None if checkpoint is None else Checkpoints(checkpoint, fitter, groups)
-    fits, errors = kept.load() if kept else {}, {}
+    fits: dict[str, Any] = kept.load() if kept else {}
+    errors: dict[str, Any] = {}
     if fits:
         inputs.log.info(
             "note: resuming, with %s of %s already fitted", f"{len(fits):,}", counted(len(groups), "group")

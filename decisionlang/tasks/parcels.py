@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -59,6 +60,7 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     requests, answers, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    while requests.peek(1):  # type: ignore[attr-defined]
-        _send(_perform(*pickle.load(requests)), answers)
+    with contextlib.suppress(EOFError):
+        while True:
+            _send(_perform(*pickle.load(requests)), answers)
     os._exit(0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -35,18 +35,18 @@ class Refitter:
     designs: Mapping[int, Table]
     """By their number of rows."""
     truths: Sequence[Any]
-    """What the caller says of the true weights, each source on top of those before it."""
+    """Sources of true weights, each on top of those before it and of the one that an item brings."""
     _prepared: dict[int, tuple[Dataset, Room]] = field(default_factory=dict)
     _formulas: dict[str, Story | None] = field(default_factory=dict)
 
-    def __call__(self, item: tuple[int, int], check: Callable[[], None]) -> list[dict[str, Any]]:
+    def __call__(self, item: tuple[int, int, Any], check: Callable[[], None]) -> list[dict[str, Any]]:
         """A record for each estimate. Refits with one number share their true weights at every size."""
-        rows, number = item
+        rows, number, base = item
         fitter = self.fitter
         design, room = self._prepared.get(rows) or self._prepared.setdefault(rows, self._prepare(rows))
         rng = np.random.default_rng([fitter.request.seed, number])
         data_seed, fit_seed = rng.integers(2**32, size=2).tolist()
-        truth = true_weights(design.story, self.truths, rng)
+        truth = true_weights(design.story, [base, *self.truths], rng)
         dataset = fitter.read(simulate(design, truth, data_seed))
         fit = fitter.fit(dataset, None, fit_seed, lambda *_: check(), room)
         true = _true_entries(design.story, truth)
@@ -71,6 +71,21 @@ class Refitter:
         blank = self.fitter.reading["blank"]
         design = inputs.read(self.fitter.story, self.designs[rows], blank=blank, to_simulate=True, quiet=True)
         return design, Room.of([design])
+
+
+def worlds(fit: Fit, count: int) -> list[Fit]:
+    """An even selection of its draws, each as a fit of its own."""
+    chains, draws = np.divmod(np.arange(count) * np.prod(fit.shape) // count, fit.shape[1])
+    return [
+        Fit(
+            method=fit.method,
+            rows=fit.rows,
+            quantities=[
+                replace(each, values=each.values[None, None, chain, draw]) for each in fit.quantities
+            ],
+        )
+        for chain, draw in zip(chains.tolist(), draws.tolist(), strict=True)
+    ]
 
 
 def true_weights(story: Story, sources: Sequence[Any], rng: np.random.Generator) -> Values:

@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from decisionlang.errors import UsageError, counted
+from decisionlang.data.dataset import Dataset
+from decisionlang.engine.room import Room
+from decisionlang.errors import DataError, UsageError, counted
+from decisionlang.graph.story import Story
 from decisionlang.model import Model
+from decisionlang.results.fit import Fit
 from decisionlang.results.recovery import Recovery
 from decisionlang.tasks import inputs
 from decisionlang.tasks.arguments import whole_number
 from decisionlang.tasks.designs import resized
 from decisionlang.tasks.fitter import Fitter, Progress, Request, check_progress
-from decisionlang.tasks.given import opened
-from decisionlang.tasks.refitting import Refitter, true_weights
+from decisionlang.tasks.given import given, opened
+from decisionlang.tasks.refitting import Refitter, true_weights, worlds
 from decisionlang.tasks.spreading import reason, spread
 
 # Coverage is a mean over refits, so each needs far fewer draws than a fit that is read by itself.
@@ -32,6 +36,7 @@ def recover(
     *,
     set: Mapping[str, Any] | None = None,
     pin: Mapping[str, Any] | None = None,
+    from_prior: bool = False,
     refits: int = 100,
     rows: int | Iterable[int] | None = None,
     method: str = "nuts",
@@ -47,8 +52,9 @@ def recover(
 ) -> Recovery:
     """Simulates decisions on the design in `data` and refits them, `refits` times for each size in `rows`.
 
-    `weights` and `set` give true values, and the rest are drawn from their priors each time. `pin` gives
-    true values that the fits hold too. After Ctrl-C, the result has the refits that were done by then.
+    True values are drawn from a fit of `data`; or from their priors, where `data` cannot be fitted or with
+    `from_prior`. `weights` and `set` give them instead, and `pin` gives some that the fits hold too.
+    After Ctrl-C, the result has the refits that were done by then.
     """
     if not isinstance(model, Model):
         raise UsageError.of("`recover` takes a model first", hint="`load` makes one from a spec's path")
@@ -62,11 +68,14 @@ def recover(
     sizes = [len(design)] if rows is None else _sizes(rows)
     if refits * len(sizes) > _MOST_REFITS:
         raise UsageError.of(f"refits times sizes may be at most {_MOST_REFITS:,}")
-    true_weights(design.story, truths, np.random.default_rng(0))
     designs = {size: resized(design, size, request.seed) for size in sizes}
+    source = "given" if weights is not None or _are_all_given(design.story, truths) else "prior"
+    fit = _fit_of(fitter, design) if source == "prior" and not from_prior else None
+    bases = worlds(fit, refits) if fit else [None] * refits
+    true_weights(design.story, [bases[0], *truths], np.random.default_rng(0))
     # A new fitter, which has no story yet and so can be pickled.
     refitter = Refitter(Fitter(model.sources, fitter.reading, request), designs, truths)
-    items = {(size, number): (size, number) for number in range(refits) for size in sizes}
+    items = {(size, number): (size, number, bases[number]) for number in range(refits) for size in sizes}
     done: dict[tuple[int, int], Any] = {}
     try:
         with closing(spread(refitter, items, executor)) as outcomes:
@@ -83,12 +92,40 @@ def recover(
     records = [each for item in sorted(done) if not isinstance(done[item], Exception) for each in done[item]]
     if not records:
         raise UsageError.of("there is no free weight to recover")
-    result = Recovery(method, records, list(map(reason, errors)), incomplete=len(done) < len(items))
+    result = Recovery(
+        method,
+        "fit" if fit else source,
+        records,
+        list(map(reason, errors)),
+        incomplete=len(done) < len(items),
+    )
     if result.incomplete:
         result.warnings.insert(0, f"interrupted after {len(done):,} of {counted(len(items), 'refit')}")
     for warning in result.warnings:
         inputs.log.warning("warning: %s", warning)
     return result
+
+
+def _are_all_given(story: Story, truths: Sequence[Any]) -> bool:
+    stated = [given(story, each, {}) for each in truths]
+    return all(
+        (np.isnan([each[weight.variable] for each in stated]).all(axis=0)[..., 0] <= weight.excepted).all()
+        for weight in story.weights
+        if not weight.population
+    )
+
+
+def _fit_of(fitter: Fitter, design: Dataset) -> Fit | None:
+    """A vague prior mostly gives weights under which no one hesitates, and that says little about a study."""
+    try:
+        fit = fitter.fit(fitter.read(design.source()), None, fitter.request.seed, None, Room.of([design]))
+    except DataError as error:
+        cause = error.diagnostics[0].message
+        inputs.log.info("note: true weights are drawn from their priors, as the data gives no fit: %s", cause)
+        return None
+    if fit.incomplete:
+        raise KeyboardInterrupt
+    return fit
 
 
 def _sizes(rows: Any) -> list[int]:

@@ -12,7 +12,11 @@ import decisionlang as dl
 from decisionlang.engine.compiling import compilations
 from decisionlang.tasks import grouping
 
-COIN = "feature closed: bool\nweight bias ~ normal(0, 3)\ndecision go: bool ~ logistic(bias) mask when go and closed"
+COIN = """
+feature closed: bool
+weight bias ~ normal(0, 3)
+decision go: bool ~ logistic(bias) mask when go and closed
+"""
 MODEL = dl.compile(COIN)
 SIZES = {"a": 9, "b": 40, "c": 130, "=1+1": 700}
 

@@ -60,7 +60,7 @@ def test_each_verdict(spread, shift, noise, sd, verdict):
         record = {"rows": 9, "refit": refit, "name": "w", "true": true, "estimate": estimate, "caveat": None}
         ends = {"low": estimate - 1.881 * sd, "high": estimate + 1.881 * sd}
         records.append(record | ends | {"rank": stats.norm.cdf(true, estimate, sd), "converged": True})
-    found = Recovery("nuts", records, [], incomplete=False)
+    found = Recovery("nuts", "prior", records, [], incomplete=False)
     assert found.summary()["verdict"].item() == verdict and bool(found.warnings) == (verdict != "ok")
 
 
@@ -84,13 +84,21 @@ def test_players_are_drawn_from_their_population_and_the_rest_from_their_priors(
 @pytest.mark.parametrize("ids", [[7, 8, 12], ["007", "7", "ann"]])
 def test_a_larger_design_has_new_players_and_a_smaller_one_no_holes(ids):
     model = dl.compile(
-        "group id\norder round\nweight w ~ normal(0, 1)\ndecision go: bool ~ logistic(w * previous(go, false))"
+        "group id\norder round\nweight w ~ normal(0, 1)\ndecision go: bool ~ logistic(w * round)"
     )
     data = {"id": np.repeat(ids, 4), "round": np.tile([4, 3, 2, 1], 3)}
     design = inputs.read(model._story, data, to_simulate=True)
     for rows, lengths in ((6, [2, 4]), (29, [1, *[4] * 7])):
         rounds = resized(design, rows, 0).frame.group_by("id").agg(pl.col("round").sort())["round"].to_list()
         assert sorted(rounds) == [list(range(1, length + 1)) for length in lengths]
+
+
+def test_true_weights_come_from_the_data_where_it_has_decisions():
+    model = dl.compile("weight bias ~ normal(0, 1)\ndecision go: bool ~ logistic(bias)")
+    data, options = {"go": [1] * 30 + [0] * 10}, {"method": "mle", "refits": 3}
+    fitted, drawn = (dl.recover(model, data, from_prior=each, **options) for each in (False, True))
+    assert (fitted.source, drawn.source) == ("fit", "prior") and drawn.refits["true"].n_unique() == 3
+    np.testing.assert_allclose(fitted.refits["true"], np.log(3))
 
 
 def test_an_interrupt_keeps_the_refits_that_are_done():

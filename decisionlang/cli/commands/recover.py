@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from decisionlang.results.recovery import Recovery
 
 _FIGURES = ("recovery", "calibration", "rows")
+_SOURCES = {
+    "given": "with the true weights given",
+    "fit": "with true weights from a fit of the data",
+    "prior": "with true weights from the priors",
+}
 _COLUMNS = {
     "true": ("true", None),
     "bias": ("bias", None),
@@ -54,6 +59,7 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int]
 )
 @options.set_weight("Give one true weight, such as w=0.3.")
 @options.pin
+@click.option("--from-prior", is_flag=True, help="Draw true weights from the priors, not from a fit of DATA.")
 @running.method
 @running.scheduler
 @options.selection
@@ -105,6 +111,7 @@ def _show(result: Recovery) -> None:
         f"{counted(result.count, 'refit')} by {result.method.upper()}",
         f"{result.unconverged:,} not converged",
     ]
+    facts.insert(1, _SOURCES[result.source])
     print(", ".join(facts) + (": INCOMPLETE" if result.incomplete else ""))
     keys = [key for key in _COLUMNS if summary[key].count()]
     rows = [
