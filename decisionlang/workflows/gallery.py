@@ -33,7 +33,7 @@ def _named(names: str, *values: float) -> dict[str, float]:
 
 _ATTRIBUTES = " ".join(designs.ATTRIBUTES)
 _COOK = {
-    **_named("roaming handing_over for_cooking for_ready rethink", -1, -2, 0.5, 1.5, 0.05),
+    **_named("for_dish for_counter for_cooking for_ready rethink", -1, -2, 0.5, 1.5, 0.05),
     **_named("rhythm warmed_up at_station after_swap waiting", 0.5, 1, 0.5, -0.5, -1),
     **_named("reach use onward again bump crowd", -1, 4, 0.5, 0.5, -2, -1),
     "typical": _named("busy bursts direct", -0.5, 0.5, 3),

@@ -21,8 +21,8 @@ from decisionlang.data.words import (
     distinct,
     folded,
     is_blank,
+    label,
     option_finder,
-    trimmed,
 )
 from decisionlang.errors import DataError
 from decisionlang.ops.types import BOOL_OPTIONS
@@ -55,7 +55,7 @@ class Column:
         meanings = [None if is_blank(text, ()) else _meaning(text) for text in texts]
         counts = np.bincount(positions)
         commonest_last = sorted(
-            zip(counts, map(trimmed, texts), meanings, strict=True), key=lambda each: each[:2]
+            zip(counts, map(label, texts), meanings, strict=True), key=lambda each: each[:2]
         )
         spellings = {meaning: text for _, text, meaning in commonest_last if meaning is not None}
         ranks: dict[object, int] = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}

@@ -125,7 +125,7 @@ def test_what_a_player_learns_after_choosing_is_read_from_the_row_before():
 def test_options_that_are_not_on_offer_are_masked():
     choice = np.array(cycled(1, 2, 3))
     log = {f"open{option}": (choice == option) | (NOISE[option] > 0) for option in (1, 2, 3)}
-    assert "  mask when not open\n" in drafted(log | {"choice": choice})
+    assert "  mask when not open\n" in drafted(log | {"choice": choice * 1.0})
 
 
 def test_a_long_file():
