@@ -67,12 +67,16 @@ def panels(
     across = 2 if (across, len(titles)) == (3, 4) else max(1, min(across, len(titles)))
     down = math.ceil(len(titles) / across)
     layout = ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.09)
-    figure = Figure(figsize=(max(5, size[0] * across), (size[1] + 0.1) * down + 0.9), layout=layout)
+    figure = Figure(
+        figsize=(max(5, size[0] * across, min(10, len(heading) / 10)), (size[1] + 0.1) * down + 0.9),
+        layout=layout,
+    )
     figure.suptitle(printable(heading), **LITERAL)
     grid = [figure.add_subplot(down, across, place + 1) for place in range(len(titles))]
     for axes, title in zip(grid, titles, strict=True):
+        points = 10 if len(title) <= 11 * size[0] else 8
         # A set height spares the layout from measuring everything else to place the title.
-        axes.set_title(shortened(title, int(12 * size[0])), fontsize=10, y=1, **LITERAL)
+        axes.set_title(shortened(title, int(15 * size[0])), fontsize=points, y=1, **LITERAL)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
         axes.locator_params(nbins=5)

@@ -133,7 +133,9 @@ def plot_groups(fits: Fits, names: Names = None) -> Figure:
 
 def _interval(fit: Fit, entry: Entry) -> np.ndarray:
     record = entry.posterior_row() if fit.sampled else entry.optimum_row(robust=False)
-    return np.array([record[key] for key in ("low", "estimate", "high")], float)
+    ends = np.array([record[key] for key in ("low", "estimate", "high")], float)
+    # An estimate on its bound has no interval, and its last digits are only where the search stopped.
+    return ends.round(9) if np.isnan(ends[0]) else ends
 
 
 def _density(axes: Axes, draws: np.ndarray, colour: str) -> None:

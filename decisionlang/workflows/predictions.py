@@ -23,7 +23,7 @@ from decisionlang.workflows.units import player_key, sequences
 MOST_DECISIONS = 6
 _MOST_ROWS, _MOST_CELLS = 20_000, 200_000
 _DRAWS, _DRAWS_WITH_MANY_STATES = 40, 8
-_MOST_STATES, _MOST_OPTIONS, _LONGEST_TIMELINE = 8, 6, 150
+_MOST_STATES, _MOST_OPTIONS, _LONGEST_TIMELINE = 12, 6, 150
 
 
 class Predictions:
@@ -117,7 +117,8 @@ class Predictions:
 
 
 def _commonest(name: str, lines: dict[str, Array]) -> dict[str, Array]:
-    kept = sorted(lines, key=lambda option: -lines[option].sum())[:_MOST_OPTIONS]
+    shown = [option for option, line in lines.items() if len(lines) <= _MOST_OPTIONS or line.max() > 0.02]
+    kept = sorted(shown, key=lambda option: -lines[option].sum())[:_MOST_OPTIONS]
     return {
         name if list(lines) == ["true"] else f"{name}: {option}": line
         for option, line in lines.items()

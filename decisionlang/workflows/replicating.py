@@ -65,8 +65,10 @@ class Replicates:
             ]
         )
         self._names = np.array(list(known), object)
-        counts = np.bincount(self._options[self._open], self._chosen[self._open], len(known))
-        self._usual = int(counts.argmax())
+        # By what is expected: options picked for being chosen often would be bound to stand out.
+        expected = np.bincount(self._options[self._open], self._posterior.chance[self._open], len(known))
+        self._ranked = np.argsort(-expected, kind="stable")
+        self._usual = int(self._ranked[0])
 
     def _check(
         self,
@@ -117,10 +119,7 @@ class Replicates:
     def checks(self) -> Iterator[Check]:
         """By option, by what was chosen before, by time, and by each number that the decision reads."""
         name, usual = self._decision.name, self._options == self._usual
-        commonest = np.argsort(-np.bincount(self._options[self._open & self._chosen], minlength=1))[
-            :_MOST_OPTIONS
-        ]
-        shown = np.isin(self._options, commonest) | (len(self._names) <= _MOST_OPTIONS)
+        shown = np.isin(self._options, self._ranked[:_MOST_OPTIONS])
         yield self._check(name, "share chosen, where open", self._options, shown, self._names)
         places: list[Array] = [group.places() for group in self._groups]
         if places[0] is not None and (place := np.concatenate(places)).any():

@@ -27,7 +27,7 @@ def posterior(spec, data, *quantities, **options):
     )
 
 
-def coin(data, wins, losses, spec=COIN, draws=2000, **options):
+def coin(data, wins, losses, spec=COIN, draws=1000, **options):
     return posterior(
         spec, data, drawn("p", np.random.default_rng(0).beta(1 + wins, 1 + losses, draws)), **options
     )
