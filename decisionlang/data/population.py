@@ -19,7 +19,7 @@ Values = dict[Node, Array]
 """Each weight's table, with draws along the last axis."""
 
 # A spread that is pinned at 0 gives everyone the same value, and this keeps the density finite.
-_LEAST_SPREAD = 1e-8
+LEAST_SPREAD = 1e-8
 
 
 def parameters(weight: Weight, values: Values, xp: Library = NUMPY) -> list[Array]:
@@ -30,7 +30,7 @@ def parameters(weight: Weight, values: Values, xp: Library = NUMPY) -> list[Arra
     for (at, node), table in zip(fitted.items(), Evaluator(list(fitted.values()))(values, xp), strict=True):
         table = align(table, node.axes, weight.variable.axes)
         if weight.prior.parameters[at] in ("sd", "sigma"):
-            table = xp.where(table == 0, _LEAST_SPREAD, table)
+            table = xp.where(table == 0, LEAST_SPREAD, table)
         found[at] = xp.where(excepted, 1.0, table) if excepted.any() else table
     return found
 

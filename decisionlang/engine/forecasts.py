@@ -12,7 +12,8 @@ from decisionlang.analysis import questions
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine import faults
-from decisionlang.engine.staging import Learning, Sites, Staged
+from decisionlang.engine.learning import learning
+from decisionlang.engine.staging import Sites, Staged
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import Evaluator, evaluate, over_rows
 from decisionlang.graph.laws import log_marginals
@@ -85,7 +86,7 @@ class RowByRow:
 
     def __init__(self, dataset: Dataset, is_compiled: bool) -> None:
         story, branching = dataset.story, _branching(dataset.story)
-        self._dataset, self._learning, self._steps = dataset, Learning(dataset), list[_Step]()
+        self._dataset, self._learning, self._steps = dataset, learning(dataset, None), list[_Step]()
         self._staged: dict[Factor, Staged] = {}
         ways: list[tuple[Values, Any]] = [({}, ())]
         for factor in (each for each in story.factors if each in branching or each.kind == "decision"):

@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-RANK = 16
+from decisionlang.inference.density import Point
+from decisionlang.inference.hessian import Evaluate
+
+RANK, _LANCZOS_STEPS = 16, 80
 WIDEST_DENSE = 400  # Above this a dense metric costs more gradients, and more work per step, than it saves.
 
 
@@ -45,12 +48,7 @@ class LowRank(NamedTuple):
         draws, slopes = _centred(positions) / scales, _centred(gradients) * scales
         span = np.linalg.qr(np.vstack([draws, slopes]).T)[0]
         directions, stretches = _balance(draws @ span, slopes @ span)
-        strength = np.abs(np.log(stretches))
-        kept = [index for index in np.argsort(-strength)[:RANK] if strength[index] > np.log(2) / 2]
-        fitted = LowRank(scales, np.zeros_like(self.directions), np.zeros(RANK))
-        fitted.directions[: len(kept)] = (span @ directions[:, kept]).T
-        fitted.excess[: len(kept)] = stretches[kept] - 1
-        return fitted
+        return _low_rank(scales, span @ directions, stretches)
 
 
 class Split(NamedTuple):
@@ -88,11 +86,41 @@ def _balanced_scales(positions: np.ndarray, gradients: np.ndarray, present: np.n
 
 def diagonal(scales: np.ndarray, dense: int | None = None) -> Metric:
     """`dense` is given where only the first so many coordinates are correlated."""
-    if dense is not None and dense <= WIDEST_DENSE:
+    if dense is not None:
         return Split(Dense(np.diag(scales[:dense])), scales[dense:])
     if len(scales) <= WIDEST_DENSE:
         return Dense(np.diag(scales))
     return LowRank(scales, np.zeros((RANK, len(scales))), np.zeros(RANK))
+
+
+def stretched(evaluate: Evaluate, point: Point, scales: np.ndarray, rng: np.random.Generator) -> Metric:
+    """`scales`, but for the few directions that they fit worst, found by Lanczos's method."""
+    size = len(scales)
+    basis, images = np.zeros((2, min(size, _LANCZOS_STEPS), size))
+    image = rng.standard_normal(size)
+    for at in range(len(basis)):
+        for _ in range(2):
+            image = image - (basis @ image) @ basis
+        basis[at] = image / np.linalg.norm(image)
+        moved = evaluate(point.position + 1e-5 * scales * basis[at])
+        images[at] = (point.gradient - moved.gradient) * scales / 1e-5
+        image = images[at] + 1e-6 * rng.standard_normal(size)
+    metric = diagonal(scales)
+    if not np.isfinite(images).all():
+        return metric
+    curvatures, directions = np.linalg.eigh((basis @ images.T + images @ basis.T) / 2)
+    # At the players' centres, a spread can curve upward. The draws must tell its width.
+    fitted = _low_rank(scales, basis.T @ directions, np.where(curvatures > 1e-8, curvatures, 1.0) ** -0.5)
+    return Dense(np.transpose([*map(fitted.velocity, np.eye(size))])) if isinstance(metric, Dense) else fitted
+
+
+def _low_rank(scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> LowRank:
+    strength = np.abs(np.log(stretches))
+    kept = [index for index in np.argsort(-strength)[:RANK] if strength[index] > np.log(2) / 2]
+    fitted = LowRank(scales, np.zeros((RANK, len(scales))), np.zeros(RANK))
+    fitted.directions[: len(kept)] = directions[:, kept].T
+    fitted.excess[: len(kept)] = stretches[kept] - 1
+    return fitted
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

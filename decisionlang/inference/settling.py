@@ -10,16 +10,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decisionlang.data.population import LEAST_SPREAD
 from decisionlang.engine.compiling import on_device
 from decisionlang.engine.pooling import Block, Evidence, Pooling
 from decisionlang.inference import modes
 from decisionlang.inference.density import Objective, Point
 from decisionlang.inference.hessian import Shape, dense_curvature
-from decisionlang.inference.metric import WIDEST_DENSE, Dense, Split, diagonal
+from decisionlang.inference.metric import WIDEST_DENSE, Dense, Split, stretched
 from decisionlang.inference.optimise import line_search
 
 _TRIAL_TURNS, _MOST_TURNS = 6, 30
 _SPARE_PAIRS, _LAST_PAIRS = 6, 60
+_RIGID = 0.9 * LEAST_SPREAD**-2
 _PACE, _LONGEST_MOVE = 0.7, 1.5
 _SETTLED = 0.5  # A turn that gains less than this in log density is the last.
 
@@ -42,6 +44,12 @@ class Settling:
         self.evidence = pooling.no_evidence()
         self._count = len(pooling.shared)
         self._own = pooling.coordinates.dimension - self._count
+        # Two keys that cross, as players and items do, can trade a common shift that no block sees.
+        is_split = (
+            len({block.pieces[0].weight.per for block in pooling.blocks}) == 1 and self._count <= WIDEST_DENSE
+        )
+        self.dense = self._count if is_split else None
+        """Given where only the shared coordinates are correlated."""
         noise = self._rng.standard_normal((int(np.clip(500 // self._own, 1, 4)), self._own))
         self._noises = np.vstack([noise, -noise])
 
@@ -79,13 +87,11 @@ class Settling:
             mean, precision = self.pooling.normals(position, best.evidence)[at]
             standard = np.einsum("uij,ui->ju", np.linalg.cholesky(precision), wanted[at][0] - mean)
             position[block.span] = standard.ravel()
-        if self._count > WIDEST_DENSE:
-            return modes.Base(
-                self._objective(position),
-                diagonal(np.append(np.linalg.norm(guess.root, axis=1), np.ones(self._own))),
-                0.0,
-            )
-        return modes.Base(self._objective(position), Split(Dense(guess.root), np.ones(self._own)), 0.0)
+        point = self._objective(position)
+        if self.dense is not None:
+            return modes.Base(point, Split(Dense(guess.root), np.ones(self._own)), 0.0)
+        scales = np.append(np.linalg.norm(guess.root, axis=1), np.ones(self._own))
+        return modes.Base(point, stretched(self._objective, point, scales, self._rng), 0.0)
 
     def _use(self, evidence: list[Evidence]) -> list[Evidence]:
         self._objective.arrays = self._objective.arrays[0], on_device(evidence)
@@ -149,6 +155,9 @@ class Settling:
                 pull=old.pull + 3 * np.einsum("uij,uj->iu", precision, mean),
             )
         own = (own * signs[:, None]).T
+        # A value without spread moves too little to show in any gradient but its own.
+        rigid = np.einsum("uii->ui", precision) > _RIGID
+        own = own * ~rigid[:, None, :] * (1 + rigid[:, :, None])
         change = -root @ (own + own.swapaxes(1, 2)) / 2 @ root.swapaxes(1, 2)
         change = _never_upward(old.curvature.T + change, root) - old.curvature.T
         # Where a choice saturates, the slope stays while the curvature goes, and a whole step would fly off.

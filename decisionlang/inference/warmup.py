@@ -28,11 +28,11 @@ class Warmup:
 
 def run(chain: Chain, draws: int, at_mode: bool, expect: Callable[[int], None]) -> tuple[Draws, Warmup]:
     """Warm up and draw. `expect` hears how many transitions are left whenever the plan changes."""
-    if isinstance(chain.metric, Split):
+    if isinstance(chain.metric, Split) or (at_mode and not isinstance(chain.metric, Dense)):
         expect(SPLIT + draws)
         if _tuned_briefly(chain) and (kept := chain.keep_unless_divergent(draws)) is not None:
             return kept, Warmup("short", chain.transitions - draws, SPLIT_TARGET)
-    elif at_mode and isinstance(chain.metric, Dense):
+    elif at_mode:
         expect(SHORT + draws)
         for step in _normal_steps(chain):
             expect(draws)
@@ -74,7 +74,8 @@ def _tuned_briefly(chain: Chain) -> bool:
     chain.step = min(0.6, 1.5 * len(chain.point.position) ** -0.25)
     chain.warm(settling, SPLIT_TARGET)
     window = chain.warm(measuring, SPLIT_TARGET)
-    chain.metric = chain.metric.refitted(window.positions, window.gradients)
+    if isinstance(chain.metric, Split):
+        chain.metric = chain.metric.refitted(window.positions, window.gradients)
     return bool(chain.warm(last, SPLIT_TARGET).stats["n_steps"][last // 2 :].mean() < FEW_STEPS)
 
 

@@ -61,7 +61,7 @@ def geometry(log_density: LogDensity, seed: int) -> Geometry:
         pooling = Pooling(likelihood.graph, coordinates)
         settling, count = Settling(pooling, seed), len(pooling.shared)
         return Geometry(
-            density(pooling, settling.evidence, count),
+            density(pooling, settling.evidence, settling.dense),
             lambda start: np.concatenate([start[pooling.shared], np.zeros(coordinates.dimension - count)]),
             lambda positions: pooling.apply(positions, settling.evidence)[0],
             settling,
