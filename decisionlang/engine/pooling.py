@@ -140,7 +140,9 @@ def _values(
 ) -> tuple[Array, Array]:
     size = len(pull)
     if xp is not NUMPY and size > 1 and standard.shape[-1] == 1:
-        values, log_widths = many_from_standard(curvature, tightness[..., 0], pull[..., 0], standard[..., 0])
+        values, log_widths = many_from_standard(
+            xp.asarray(curvature), tightness[..., 0], pull[..., 0], standard[..., 0]
+        )
         return values[..., None], log_widths[..., None]
     precision = [[curvature[i, j, :, None] for j in range(i + 1)] for i in range(size)]
     for i in range(size):
