@@ -66,5 +66,5 @@ def compare(folds, draws):
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--folds", type=int, default=3)
-    options.add_argument("--draws", type=int, default=500)
+    options.add_argument("--draws", type=int, default=1000)
     compare(**vars(options.parse_args()))
