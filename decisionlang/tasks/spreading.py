@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import pickle
+import queue
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import Executor, Future, as_completed
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from decisionlang.engine.programs import cores
@@ -19,6 +20,7 @@ Worker = Callable[[Any, Callable[[], None]], Any]
 """Takes an item, and a function to call now and then, which raises once the result is no longer wanted."""
 
 _SECONDS_TO_CONNECT = 10
+_POLL_SECONDS = 0.1
 
 
 def spread(
@@ -35,12 +37,24 @@ def spread(
             stack.callback(lambda: [future.cancel() for future in futures])
             for key, item in items.items():
                 futures[pool.submit(parcels.perform, packed, pickle.dumps(item))] = key
-        for future in as_completed(futures):
+        for future in _as_completed(list(futures)):
             try:
                 outcome = future.result() if executor is None else pickle.loads(future.result())
             except Exception as error:
                 outcome = error
             yield futures.pop(future), outcome
+
+
+def _as_completed(futures: list[Future[Any]]) -> Iterator[Future[Any]]:
+    """Once Polars has set its signal handler, Ctrl-C no longer ends a wait that has no timeout."""
+    done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+    left = len(futures)
+    while futures:
+        futures.pop().add_done_callback(done.put)
+    while left:
+        with suppress(queue.Empty):
+            yield done.get(timeout=_POLL_SECONDS)
+            left -= 1
 
 
 def reason(error: Exception) -> str:
