@@ -18,6 +18,7 @@ from decisionlang.graph.story import Story, Weight
 from decisionlang.ops.types import Array
 
 _SINGULAR = 1e-11
+_LARGEST = 1e100
 _MOST_ENTRIES = 300
 _MOST_POINTS = 12
 _SOME_SLOTS = ("#1", "#2", "#3", "#4")
@@ -136,6 +137,8 @@ def _unit(table: Array, axis: int) -> Array:
 def _basis(felt: Sum) -> Array:
     """[combinations, products]: what the columns can tell apart."""
     columns = np.stack([each.ravel() for each in np.broadcast_arrays(*felt.values())], axis=1)
+    if not (abs(columns) < _LARGEST).all():
+        raise TooLarge
     lengths = np.linalg.norm(columns, axis=0)
     _, sizes, vectors = np.linalg.svd(_unit(_unit(columns[columns.any(axis=1)], 0), 1), full_matrices=False)
     kept = vectors[sizes > _SINGULAR]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,8 +28,17 @@ _MOST_ENTRIES = 200
 _MOST_WORK, _ENTRIES_PER_CALL = 400_000, 10
 _STEP = 1e-4
 
+# Each of a thousand `--by` groups asks again.
+_FOUND: WeakKeyDictionary[Story, list[Swap]] = WeakKeyDictionary()
+
 
 def swaps(graph: FactorGraph) -> list[Swap]:
+    if graph.story not in _FOUND:
+        _FOUND[graph.story] = _search(graph)
+    return _FOUND[graph.story]
+
+
+def _search(graph: FactorGraph) -> list[Swap]:
     story, used = graph.story, graph.in_likelihood()
     states = [state for state in story.states if any(each.name == state.name for each in used)]
     weights = [weight for weight in story.weights if weight.variable in used]

@@ -74,6 +74,7 @@ class Moves:
         return np.hstack([self._members, stretches / np.where(widths > 0, widths, 1.0)])
 
     def by_key(self) -> list[Array]:
-        """The moves of the `per` weights that share a key."""
-        keys = dict.fromkeys(weight.per for weight in self.weights if weight.per)
-        return [np.flatnonzero([weight.per is key for weight in self.weights]) for key in keys]
+        """The moves of the `per` weights that share a key, but for those that act through a population."""
+        read = {each for weight in self.layout.weights for node in weight.population for each in node.reads}
+        keys = [None if weight.variable in read else weight.per for weight in self.weights]
+        return [np.flatnonzero([each is key for each in keys]) for key in dict.fromkeys(keys) if key]

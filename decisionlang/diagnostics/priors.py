@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from decisionlang.ops.types import Array
 
 _PRIOR_DRAWS = 4000
 _FEWEST_DRAWS = 100
+_NARROW = 0.2
 # Of the draws' ranks in the prior: a normal passes with 0.88 of the prior's sd, within 0.25 sd of it.
 _LEAST_SPREAD, _MOST_SHIFT = 0.93 * 12**-0.5, 0.07
 # Mean over sd of the distance to a bound: 1 for a pile against it, and 1.32 for a peak just on it.
@@ -31,34 +33,46 @@ def _shared(coordinates: Coordinates) -> list[Weight]:
     return [each for each in dict.fromkeys(coordinates.owners) if not each.per]
 
 
-def only_prior(coordinates: Coordinates, draws: Values) -> list[str]:
+def only_prior(coordinates: Coordinates, draws: Values, spared: Collection[str]) -> list[str]:
     """The entries whose draws spread over their prior as its own would."""
-    rng, found = np.random.default_rng(0), []
+    found = []
     for weight in _shared(coordinates):
         table = draws[weight.variable].reshape(weight.excepted.size, -1)
-        if table.shape[1] < _FEWEST_DRAWS or (prior := _prior_draws(weight, coordinates, rng)) is None:
+        if table.shape[1] < _FEWEST_DRAWS or set(own_names(weight)) <= {*spared} or _is_narrow(weight, table):
             continue
-        for name, own, expected in zip(own_names(weight), table, np.sort(prior), strict=True):
+        if (prior := _prior_draws(weight, tuple(coordinates.fixed(weight).flat))) is None:
+            continue
+        for name, own, expected in zip(own_names(weight), np.sort(table), prior, strict=True):
             ranks = np.searchsorted(expected, own) / _PRIOR_DRAWS
             if ranks.std() > _LEAST_SPREAD and abs(ranks.mean() - 0.5) < _MOST_SHIFT:
                 found.append(name)
     return found
 
 
+def _is_narrow(weight: Weight, table: Array) -> bool:
+    """Plainly so, beside a normal or a Student t. This spares most fits the import of SciPy."""
+    if not weight.prior.keywords:
+        return False
+    sd, low, high = weight.parameters[-3:]
+    return bool((table.std(axis=1) < _NARROW * np.minimum(sd, high - low).ravel()).all())
+
+
+@functools.lru_cache(maxsize=32)
 @np.errstate(all="ignore")
-def _prior_draws(weight: Weight, coordinates: Coordinates, rng: np.random.Generator) -> Array | None:
-    """[entries, draws]; None for an improper prior."""
-    shape = (*weight.excepted.shape, _PRIOR_DRAWS)
-    parameters = [np.broadcast_to(each[..., None], shape) for each in weight.parameters]
+def _prior_draws(weight: Weight, fixed: tuple[bool, ...]) -> Array | None:
+    """[entries, draws], in order; None for an improper prior."""
+    rng, free = np.random.default_rng(0), ~np.reshape(fixed, (*weight.excepted.shape, 1))
+    # A fixed entry's parameters need not be valid, so it borrows those of a free one.
+    given = (np.where(free, each[..., None], each[free[..., 0]][0]) for each in weight.parameters)
+    parameters = [each.repeat(_PRIOR_DRAWS, axis=-1) for each in given]
     if weight.is_simplex:
-        parts = rng.gamma(parameters[0]) * ~coordinates.fixed(weight)[..., None]
-        return (parts / parts.sum(axis=-2, keepdims=True)).reshape(-1, _PRIOR_DRAWS)
-    if weight.prior.draw is None or (weight.prior.log_scale and np.isinf(weight.bounds[1]).any()):
+        draws = rng.gamma(parameters[0]) * free
+        draws /= draws.sum(axis=-2, keepdims=True)
+    elif weight.prior.draw is None or (weight.prior.log_scale and np.isinf(weight.bounds[1]).any()):
         return None
-    parameters = [
-        np.where(weight.excepted[..., None], each[~weight.excepted][0], each) for each in parameters
-    ]
-    return weight.prior.draw(rng, *parameters).reshape(-1, _PRIOR_DRAWS)
+    else:
+        draws = weight.prior.draw(rng, *parameters)
+    return np.sort(draws.reshape(-1, _PRIOR_DRAWS))
 
 
 def only_prior_at_mode(coordinates: Coordinates, position: Array, root: Array) -> list[str]:

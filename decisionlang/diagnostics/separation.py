@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from decisionlang.diagnostics.identifiability import FlatDirections, Probe, Terms
+from decisionlang.diagnostics.identifiability import FlatDirections
+from decisionlang.diagnostics.probing import Probe, Terms
 from decisionlang.ops.types import Array
 
 _NEWTON_STEPS = 60

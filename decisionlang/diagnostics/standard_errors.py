@@ -31,6 +31,8 @@ _CLIFF = 1.0
 # Eigenvalues of the curvature, scaled to a unit diagonal: lost in rounding, flat, and plainly curved.
 _LOST, _FLAT, _CURVED = 1e-14, 1e-6, 1e-4
 _STEP = 1e-4
+# Over this part of a standard error, a smooth peak keeps at least so much of its curvature.
+_WIDE_STEP, _HOLDS, _MOST_WIDENINGS = 0.3, 0.7, 8
 
 
 class Covariance(NamedTuple):
@@ -65,7 +67,27 @@ def classical_root(
     whitened[:, doubtful] = -_along(root[:, doubtful], lambda at: objective(at).gradient @ root, position)
     whitened[doubtful] = whitened[:, doubtful].T
     values, vectors = np.linalg.eigh(np.nan_to_num(whitened))
-    return root @ vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT])
+    # Across a kink a curvature can come out below 0, and leaving it out would understate every error.
+    curved = abs(values) > _FLAT
+    return root @ vectors[:, curved] / np.sqrt(abs(values[curved]))
+
+
+@np.errstate(invalid="ignore")
+def across_kinks(objective: Objective, position: Array, root: Array) -> Array:
+    """On a kink, as `max` or `if` can make, short differences find a curvature that holds no further."""
+
+    def slope(steps: Array) -> Array:
+        return objective(position + root @ steps).gradient @ root
+
+    count = root.shape[1]
+    for _ in range(_MOST_WIDENINGS if count else 0):
+        whitened = -jacobian(slope, np.zeros(count), np.full(count, _WIDE_STEP))
+        values, vectors = np.linalg.eigh(np.nan_to_num(whitened + whitened.T, posinf=0, neginf=0) / 2)
+        # A far greater curvature is the cliff at the end of a plateau.
+        if not 0 < abs(values).min() < _HOLDS or values[-1] > 1 / _PROBE**2:
+            break
+        root = root @ vectors / np.sqrt(abs(values))
+    return root
 
 
 def _along(root: Array, function: Callable[[Array], Array], position: Array) -> Array:

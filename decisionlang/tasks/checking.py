@@ -51,7 +51,7 @@ class Checks:
         self._check_states(found, middle, uses_priors=True)
         flat = positions.reshape(-1, positions.shape[-1]).T
         found.tell_leans(priors.leaning(self.likelihood, self.coordinates, flat, draws))
-        found.tell_only_prior(priors.only_prior(self.coordinates, draws))
+        found.tell_only_prior(priors.only_prior(self.coordinates, draws, spared=found.marked))
         self._check_peaks(found, heights, modes)
         return [*self._marked(found, quantities), *known.values()]
 

@@ -7,18 +7,16 @@ from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
-from decisionlang.analysis import combinations, structure, trades
+from decisionlang.analysis import combinations, trades
 from decisionlang.analysis.combinations import Combination, Tangle, own_names
-from decisionlang.analysis.expansion import Product, inverse, times
 from decisionlang.diagnostics import separation
 from decisionlang.diagnostics.identifiability import FlatDirections
+from decisionlang.diagnostics.naming import known_combinations
 from decisionlang.diagnostics.priors import Lean
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.errors import listed
 from decisionlang.ops.types import Array
 from decisionlang.tasks.quantities import Reported
-
-_MOST_TO_PAIR = 3
 
 
 class Findings:
@@ -42,6 +40,10 @@ class Findings:
     def _by_name(self, entries: Array) -> Array:
         """From the entries that are reported to the weights' own, which hold all labels in one."""
         return np.logical_or.reduceat(entries[: self._starts[-1]], self._starts[:-1])
+
+    @property
+    def marked(self) -> list[str]:
+        return list(itertools.compress(self._names, self._by_name(self.caveats != "")))
 
     def _mark(self, caveat: str, entries: Array) -> list[str]:
         """Returns the weights that had no caveat before."""
@@ -67,26 +69,8 @@ class Findings:
         self._mark("unidentified", involved.any(axis=1))
         silent = ~flat.sparse[~flat.best.silent].any(axis=0)
         self.tangles = combinations.tangles(self._names, self._by_name(involved), silent)
-        if not (tangled := [each for each in self.tangles if not each.is_silent]):
-            return
-        self._seek(structure.candidates(self.story), tangled)
-        singles = dict(zip(self._names, structure.singles(self.story), strict=True))
-        for tangle in tangled:
-            shared = [product for name in tangle.names if (product := singles[name])]
-            if len(shared) <= _MOST_TO_PAIR and not any(each.names & {*tangle.names} for each in self.known):
-                pairs = list(itertools.combinations(shared, 2))
-                self._seek([times(a, b) for a, b in pairs], [tangle])
-                if not any(each.names & {*tangle.names} for each in self.known):
-                    self._seek([times(a, inverse(b)) for a, b in pairs], [tangle])
-
-    def _seek(self, products: list[Product], tangles: list[Tangle]) -> None:
-        def values(positions: Array) -> Array:
-            return combinations.product_values(products, self.reported.coordinates.weights(positions))
-
-        probes = ((probe.slopes(values), probe.flat) for probe in self.flat.probes())
-        names = {name for tangle in tangles for name in tangle.names}
-        found = combinations.unmoved(self.story, products, probes) if products else []
-        self.known += [each for each in found if each.names & names]
+        if tangled := [each for each in self.tangles if not each.is_silent]:
+            self.known = known_combinations(self.story, flat, tangled)
 
     def tell_tangles(self, value: Callable[[Combination], str] = lambda _: "") -> None:
         for tangle in self.tangles:

@@ -53,8 +53,9 @@ def predict(
     width = sum(len(each.domain.axes[-1]) + 1 for each in dataset.story.decisions)
     held = width * (doubt.count * with_rows + 8 * forecasts_made)
     most, frames = max(1, min(rows_at_once(story), _HELD_NUMBERS // held)), []
-    for part, before in zip(dataset.parts(most), baseline.parts(most), strict=True):
-        now, then = forecast(part), [forecast(before)] if asked else []
+    before = baseline.parts(most)
+    for part in dataset.parts(most):
+        now, then = forecast(part), [forecast(next(before))] if asked else []
         slopes = [elasticities.Slope(part, entry, forecast) for entry in entries]
         for tally in tallies:
             tally.begin(part, with_rows)

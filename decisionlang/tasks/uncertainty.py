@@ -40,6 +40,7 @@ class Uncertainty:
         coordinates, position, objective = reported.coordinates, optimum.position, density.objective
         self._layout = Layout(coordinates)
         self.notes: list[str] = []
+        self._may_have_kinks = len(likelihood.logits) < len(likelihood.parts)
         found = by_player(objective, position, coordinates, self._layout, likelihood.dataset)
         self._covariance = found = found or self._dense(density, optimum, flat_directions * is_mle)
         self.root = np.hstack([found.shared, found.own])
@@ -81,6 +82,8 @@ class Uncertainty:
         )
         edge = standard_errors.at_edge(self.reported.coordinates, position, np.diag(hessian))
         root = standard_errors.classical_root(density.objective, position, hessian, ~edge, flat_directions)
+        if self._may_have_kinks:
+            root = standard_errors.across_kinks(density.objective, position, root)
         return Covariance(root, nothing, edge, np.zeros(len(position), bool))
 
     def _moved_by(self, coordinates: Array) -> Array:

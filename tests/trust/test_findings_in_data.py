@@ -96,6 +96,17 @@ def test_players_move_together(weights, prior, score, words, monkeypatch):
     assert 0 < len(calls) < 400
 
 
+def test_nested_populations_and_a_spread_pinned_at_zero_are_sound():
+    spec = """weight sd, within ~ halfnormal(1)
+    weight skill per id ~ normal(mu, sd) weight form per game ~ normal(skill, within)
+    decision yes: bool ~ logistic(form)"""
+    nested, data = (
+        dl.compile(f"group id, game weight mu ~ normal(0, 1) {spec}"),
+        rows() | {"game": np.arange(ROWS) % 2},
+    )
+    assert nested.describe(data)["warnings"] == nested.describe(data, set={"within": 0})["warnings"] == []
+
+
 def test_two_weights_of_one_player_can_be_tangled():
     (found,) = warnings("u, v per id", "decision way: Way ~ softmax(u * x + v * twice)")
     assert "tell `u` and `v` apart" in found

@@ -91,6 +91,7 @@ def test_interchangeable_states_are_named(weights, rest, words):
     [
         ("k, by[Kind except p], w", yes("k + by[kind] + w * (m > 1000)")),
         ("w, cut", way("softmax(w * max(x - cut - 1000, 0))")),
+        ("w", yes("w * m * 1e300 - 1e300")),
         ("w, v", way("softmax(w * x * 1e9 + v * z / 1e9)")),
         ("k", "weight sd ~ halfnormal(1) weight u per id ~ normal(0, sd)" + yes("k + u")),
         ("w, v", f"state s: bool ~ false {yes('(w if s else v) * m')} update s when not s ~ chance(0.1)"),

@@ -1,4 +1,4 @@
-"""Standard errors with `per` weights and with row weights, against the inverse of a logit's Hessian."""
+"""Standard errors with `per` weights, row weights and kinks, against the inverse of a logit's Hessian."""
 
 import numpy as np
 import pytest
@@ -68,3 +68,11 @@ def test_a_row_that_counts_twice_is_a_duplicate(group):
     design = np.column_stack([np.ones(len(rows)), X[rows]])
     expected = newton(design, Y[rows], ID[rows] if group else np.arange(len(rows)))
     assert pytest.approx(np.array(expected), 1e-3) == fit.summary().select("sd", "robust_sd").to_numpy().T
+
+
+def test_a_peak_on_a_kink_has_the_error_of_the_curve_around_it():
+    model = dl.compile("""weight a ~ normal(0, 10)
+    decision y: bool ~ logistic(a)
+    decision z: bool ~ tremble(logistic(-abs(a) / 50), 0.01)""")
+    fit = model.fit({"y": np.arange(400) < 200, "z": np.arange(400) < 201}, method="map", starts=1)
+    assert fit.summary().select("estimate", "sd").row(0) == pytest.approx((0, np.sqrt(4 / 400)), abs=0.01)

@@ -1,0 +1,126 @@
+"""What the data feels of each move of the weights, at one point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from decisionlang.analysis.combinations import INVOLVED
+from decisionlang.data import population
+from decisionlang.data.weights import Values
+from decisionlang.diagnostics import differences
+from decisionlang.diagnostics.moves import Moves
+from decisionlang.engine.coordinates import Coordinates
+from decisionlang.engine.direct import Logit
+from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.staging import one_draw
+from decisionlang.graph.evaluator import over_rows
+from decisionlang.ops.library import NUMPY
+from decisionlang.ops.types import Array
+
+_SINGULAR = 1e-11
+_LONGEST_BOUNDED_STEP = 1e-3
+_FAINT = 1e-3
+_FEWEST_ROWS = 4
+
+
+class Terms:
+    """The log probabilities that no `Logit` accounts for, each distinct one once."""
+
+    def __init__(self, likelihood: Likelihood, row_by_row: bool = False) -> None:
+        self.likelihood = likelihood
+        self._parts, counts = [], []
+        hidden = likelihood.chain if row_by_row else likelihood.hidden
+        for part in (part for part in [*likelihood.directs, hidden] if part and not isinstance(part, Logit)):
+            used = part.units >= 0
+            repeats = np.bincount(part.units[used], likelihood.dataset.multiplicity[used])
+            self._parts.append((part, np.flatnonzero(repeats)))
+            counts.append(repeats[repeats > 0])
+        self.repeats = np.concatenate([np.zeros(0), *counts])
+
+    def __call__(self, weights: Values) -> Array:
+        known = self.likelihood.with_memories(weights) if self._parts else weights
+        return np.concatenate([np.zeros(0), *(part.terms(known)[kept] for part, kept in self._parts)])
+
+
+class Probe:
+    """The slopes of everything that the data feels, at one point. `flat` is in units of `1 / scale`."""
+
+    def __init__(self, terms: Terms, coordinates: Coordinates, moves: Moves, position: Array) -> None:
+        self.terms, self.coordinates, self.moves, self.position = terms, coordinates, moves, position
+        self.basis, logits = moves.at(position), terms.likelihood.logits
+        sizes = np.maximum(abs(self.basis * position[:, None]).max(axis=0), differences.ORDINARY_SIZE)
+        # A population with next to no spread would drown the likelihood.
+        here = coordinates.weights(position[:, None])
+        self._units = {each: max(1.0, population.log_density(each, here).std()) for each in moves.populations}
+        slopes, self._steps, noise = differences.fitted_slopes(
+            self._felt,
+            position,
+            self.basis,
+            differences.STEP * np.where(moves.sides, 1.0, sizes),
+            np.where(moves.sides, _LONGEST_BOUNDED_STEP, 1e9 * differences.STEP * sizes),
+        )
+        ends = np.cumsum([*(len(logit.coefficients) for logit in logits), len(terms.repeats)])
+        *self.coefficients, self.scores, priors = np.split(slopes, ends)
+        """For each `Logit` its coefficients' slopes; and the slopes of `terms`."""
+        self.information = self.scores.T @ self.scores
+        for logit, each in zip(logits, self.coefficients, strict=True):
+            self.information += each.T @ logit.spread() @ each
+        self.information = np.nan_to_num(self.information)
+        self.silent = np.diag(self.information) == 0
+        whole = self.information + priors.T @ priors
+        self._is_felt = np.diag(whole) > 0
+        self.scale = np.sqrt(np.where(self._is_felt, np.diag(whole), 1.0))
+        self._doubt = (noise / self.scale) ** 2 * (len(self.scores) + len(priors) > 0)
+        # A population tells a shared constant from its members, but not two weights of one player apart.
+        own = [self._null(self.information, each) for each in moves.by_key() if moves.populations]
+        vectors, lengths, _ = np.linalg.svd(
+            np.hstack([self._null(whole, np.arange(len(moves))), *own]), False
+        )
+        self.flat = vectors[:, lengths > 1e-2]
+        self.telling = np.where(self.silent, 1.0, np.sqrt(len(terms.likelihood.dataset)) / self.scale)
+        """How far each move must go to change a row's log probability by about 1."""
+
+    def _felt(self, positions: Array) -> Array:
+        weights, count = self.coordinates.weights(positions), positions.shape[1]
+        logits = self.terms.likelihood.logits
+        found = [
+            over_rows(each, count)[None] for logit in logits for each in logit.parameters(NUMPY, weights)
+        ]
+        if len(self.terms.repeats):
+            found.append(np.stack([self.terms(one_draw(weights, at)) for at in range(count)], axis=1))
+        # What all the members gain alike is only the Jacobian of a change of units.
+        densities = (population.log_density(weight, weights) / unit for weight, unit in self._units.items())
+        return np.vstack([np.zeros((0, count)), *found, *(each - each.mean(axis=0) for each in densities)])
+
+    def _null(self, information: Array, among: Array) -> Array:
+        values, vectors = np.linalg.eigh(
+            (information / self.scale / self.scale[:, None])[np.ix_(among, among)]
+        )
+        flat = values < _SINGULAR * max(values.max(), 1) + self._doubt[among] @ vectors**2
+        return np.eye(len(information))[:, among] @ vectors[:, flat]
+
+    def slopes(self, function: Callable[[Array], Array]) -> Array:
+        """[outputs, moves], in the units of `flat`. `function` takes [dimension, points]."""
+        sizes = abs(self.basis * self.position[:, None]).max(axis=0)
+        steps = np.clip(
+            self._steps, 1e-8 * sizes, np.where(self.silent, differences.STEP, np.inf) * (1 + sizes)
+        )
+        return np.nan_to_num(
+            differences.along(function, self.position, self.basis * steps) / steps / self.scale
+        )
+
+    def involved(self, function: Callable[[Array], Array], directions: Array) -> Array:
+        """[outputs, directions]: whether each output moves, beside how far it could."""
+        slopes = self.slopes(function)
+        return abs(slopes @ directions) > INVOLVED * np.linalg.norm(slopes, axis=1, keepdims=True)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether no weight is so small as to leave a probability linear, nor so large as to saturate it."""
+        sizes = np.where(self.moves.sides, 1.0, abs(self.basis * self.position[:, None]).max(axis=0))
+        squares = (self.scores / self.scale)[:, self.scores.any(axis=0)] ** 2
+        rows_felt = squares.sum(axis=0) / squares.max(axis=0, initial=0)
+        is_large = (sizes > _FAINT * self.telling) | self.silent
+        return bool(self._is_felt.all() and is_large.all() and (rows_felt >= _FEWEST_ROWS).all())
