@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,40 +88,26 @@ def reopen(
     fits = fits if labels is None else {label: fits[label] for label in labels}
     options = next(iter(fits.values())).options
     reading = {option: options[option] for option in READING if option in options}
+    by = options.get("by")
+
+    def read(table: Any, checked: bool = True) -> Dataset:
+        return model._read(table, also=[by], checked=checked, quiet=True, **reading)
+
     if holds_data(result):
-        with _quietly():
-            return [Reopened(fit, model._read(fit.data, **reading)) for fit in fits.values()]
+        return [Reopened(fit, read(fit.data)) for fit in fits.values()]
     if data is None:
         raise UsageError.of(f"{name} was saved without its data", hint="give that data with `--data`")
-    by = options.get("by")
-    with _quietly():
-        whole = model._read(data, also=[by], **reading)
+    whole = read(data, checked=by is None)
     parts = dict(inputs.groups(whole, by)) if by else {"": whole}
     found = []
     for label, fit in fits.items():
         # One group, taken out of its fit, no longer knows its label.
         candidates = [parts[label]] if label in parts else parts.values()
-        if (dataset := next((each for each in candidates if _was_read(each, fit)), None)) is None:
+        # A group is read afresh, as it was to be fitted, so that it has only its own players.
+        alike = (read(each.source()) if by else each for each in candidates if each.counted.sum() == fit.rows)
+        mark = fit.options.get("fingerprint")
+        if (dataset := next((each for each in alike if mark in (None, fingerprint(each))), None)) is None:
             hint = f"it was fitted to {counted(fit.rows, 'row')}" + (f" with {by} {label}" if label else "")
             raise DataError.of(f"{whole.table.name} is not the data that {name} read", hint=hint)
         found.append(Reopened(fit, dataset))
     return found
-
-
-def _was_read(dataset: Dataset, fit: Fit) -> bool:
-    mark = fit.options.get("fingerprint")
-    return int(dataset.counted.sum()) == fit.rows and (mark is None or mark == fingerprint(dataset))
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What reading has to say of the data was said when it was fitted, and is in the fit's notes."""
-
-    def drop(_: logging.LogRecord) -> bool:
-        return False
-
-    inputs.log.addFilter(drop)
-    try:
-        yield
-    finally:
-        inputs.log.removeFilter(drop)

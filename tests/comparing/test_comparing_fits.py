@@ -63,12 +63,14 @@ def test_the_true_model_wins_with_and_without_states(truth):
     assert next(fit["elpd"] for fit in result.fits if fit["name"] == "types") == pytest.approx(exact, abs=0.3)
 
 
-def test_a_fit_by_group_is_compared_as_a_whole(plain):
+def test_a_fit_by_group_is_compared_as_a_whole(plain, tmp_path):
     halves = DATA.with_columns(good=pl.Series(np.repeat(WINS > 4, 8)))
     grouped = dl.compile("group id\n" + COIN).fit(halves, method="mle", by="good")
     best = dl.compare({"pooled": plain, "apart": grouped}).fits[0]
     height = 2 * (41 * np.log(41 / 48) + 7 * np.log(7 / 48))
     assert (best["name"], best["parameters"], best["log_likelihood"]) == ("apart", 2, pytest.approx(height))
+    grouped.save(tmp_path / "bare.nc", data=False)
+    assert dl.compare([tmp_path / "bare.nc"], halves).fits[0]["aic"] == pytest.approx(best["aic"])
 
 
 def test_shuffled_rows_are_paired_again():
