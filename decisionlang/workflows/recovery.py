@@ -109,7 +109,7 @@ def recover(
 def _are_all_given(story: Story, truths: Sequence[Any]) -> bool:
     stated = [given(story, each, {}) for each in truths]
     return all(
-        (np.isnan([each[weight.variable] for each in stated]).all(axis=0)[..., 0] <= weight.excepted).all()
+        np.all(weight.excepted | np.any([~np.isnan(each[weight.variable][..., 0]) for each in stated], 0))
         for weight in story.weights
         if not weight.population
     )

@@ -84,7 +84,8 @@ def test_players_are_drawn_from_their_population_and_the_rest_from_their_priors(
 @pytest.mark.parametrize("ids", [[7, 8, 12], ["007", "7", "ann"]])
 def test_a_larger_design_has_new_players_and_a_smaller_one_no_holes(ids):
     model = dl.compile(
-        "group id\norder round\nweight w ~ normal(0, 1)\ndecision go: bool ~ logistic(w * round)"
+        "group id\norder round\nweight w ~ normal(0, 1)\nmemory m = 0\n"
+        "decision go: bool ~ logistic(w * m)\nupdate m = m + go"
     )
     data = {"id": np.repeat(ids, 4), "round": np.tile([4, 3, 2, 1], 3)}
     design = inputs.read(model._story, data, to_simulate=True)
