@@ -51,7 +51,7 @@ def compile(text: str, name: str = "spec") -> Model:
     return Model(Source(name, text.removeprefix("\ufeff")), functools.partial(read_text, error=SpecError))
 
 
-def _from_sources(sources: dict[str, str]) -> Model:
+def from_sources(sources: dict[str, str]) -> Model:
     return Model(Source(*next(iter(sources.items()))), sources.__getitem__)
 
 
@@ -73,7 +73,7 @@ class Model:
         self.warnings = tuple(lints.warnings(self._graph))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_sources, (self.sources,)
+        return from_sources, (self.sources,)
 
     def __repr__(self) -> str:
         return f"<Model {next(iter(self.sources))}: {', '.join(each.name for each in self._story.decisions)}>"

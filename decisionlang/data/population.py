@@ -70,22 +70,34 @@ def drawn(
     return _filled(story, values, functools.partial(_draw, streams, draws, apart))
 
 
+def is_improper(weight: Weight) -> bool:
+    has_no_end = weight.prior.log_scale and bool(np.isinf(weight.bounds[1]).any())
+    return has_no_end or (weight.prior.draw is None and not weight.is_simplex)
+
+
 def _draw(
     streams: dict[Weight, np.random.Generator], draws: int, apart: bool, weight: Weight, given: list[Array]
 ) -> Array:
+    if is_improper(weight):
+        message = f"`{weight.name}` has no value for someone, and its prior is no population to draw one from"
+        raise DataError.of(message, weight.prior_span, "give it a proper prior, such as `normal(mean, sd)`")
     *entries, labels = weight.excepted.shape
     shape = np.broadcast_shapes((*entries, labels if apart else 1, draws), *(each.shape for each in given))
     spread = [np.broadcast_to(each, shape) for each in given]
-    if weight.is_simplex:
-        # As logarithms, since a gamma of a small shape underflows.
-        rng, (alphas,) = streams[weight], spread
-        logs = np.log(rng.gamma(alphas + 1)) + np.log(rng.random(shape)) / alphas
-        logs = np.where(weight.excepted[..., :1, None], -np.inf, logs)
-        return np.exp(logs - logs.max(weight.share_axis, keepdims=True))
-    if weight.prior.draw is None or (weight.prior.log_scale and np.isinf(weight.bounds[1]).any()):
-        message = f"`{weight.name}` has no value for someone, and its prior is no population to draw one from"
-        raise DataError.of(message, weight.prior_span, "give it a proper prior, such as `normal(mean, sd)`")
-    return weight.prior.draw(streams[weight], *spread)
+    return from_prior(weight, spread, weight.excepted[..., :1, None], streams[weight])
+
+
+@np.errstate(all="ignore")
+def from_prior(weight: Weight, given: list[Array], excepted: Array, rng: np.random.Generator) -> Array:
+    """A draw for each entry of the parameters. Excepted entries are 0."""
+    given = [np.where(excepted, 1.0, each) for each in given]
+    if not weight.is_simplex:
+        assert weight.prior.draw is not None
+        return np.where(excepted, 0.0, weight.prior.draw(rng, *given))
+    # As logarithms, since a gamma of a small shape underflows.
+    logs = np.log(rng.gamma(given[0] + 1)) + np.log(rng.random(given[0].shape)) / given[0]
+    logs = np.where(excepted, -np.inf, logs)
+    return np.exp(logs - np.logaddexp.reduce(logs, weight.share_axis, keepdims=True))
 
 
 @np.errstate(all="ignore")

@@ -99,12 +99,20 @@ class Answering:
         dataset: Dataset,
         questions: Sequence[Question],
         before: Answering | None = None,
+        best_path: bool = False,
     ) -> None:
-        """`before` answered the slice of the data that comes before this one."""
+        """`before` answered the slice of the data that comes before this one.
+
+        With `best_path`, the answers are those of the most probable path.
+        """
+        self._best_path = best_path
         self.dataset, self.questions = dataset, questions
         chain = before.likelihood.chain if before else None
         probes = [question.probe for question in questions]
-        self.likelihood: Likelihood = Likelihood(graph, dataset, probes, chain.handover if chain else None)
+        # On a path a `mix` must stay one step: split in two, its likelier part would stand in for both.
+        self.likelihood: Likelihood = Likelihood(
+            graph, dataset, probes, chain.handover if chain else None, relays=not best_path
+        )
         self._direct = {}
         for question in questions:
             if question.probe not in self.likelihood.plan.probes:
@@ -112,13 +120,13 @@ class Answering:
                 staged = Staged([*question.probe.log_tables, *([question.node] if is_number else [])])
                 self._direct[question] = staged, Sites(dataset.evaluate(staged.data))
 
-    def _once(self, weights: Values, best_path: bool) -> tuple[float, list[Array], list[Array | None]]:
+    def _once(self, weights: Values) -> tuple[float, list[Array], list[Array | None]]:
         likelihood, count = self.likelihood, len(self.dataset)
         known = likelihood.with_memories(weights)
         total = sum(part.checked_total(known) for part in likelihood.directs)
         probed: dict[Probe, Array] = {}
         if likelihood.chain:
-            terms, probed = likelihood.chain.answer(known, best_path)
+            terms, probed = likelihood.chain.answer(known, self._best_path)
             total += terms @ self.dataset.multiplicity
         answers, exact = [], []
         for question in self.questions:
@@ -134,12 +142,12 @@ class Answering:
         return float(total), answers, exact
 
     @np.errstate(all="ignore")
-    def run(self, weights: Values, best_path: bool = False) -> tuple[float, list[Answer]]:
+    def run(self, weights: Values) -> tuple[float, list[Answer]]:
         """The log likelihood at the first draw, and the answers averaged over all."""
         draws = draw_count(weights)
-        total, answers, exact = self._once(one_draw(weights, 0), best_path)
+        total, answers, exact = self._once(one_draw(weights, 0))
         for draw in range(1, draws):
-            _, more, numbers = self._once(one_draw(weights, draw), best_path)
+            _, more, numbers = self._once(one_draw(weights, draw))
             answers = list(map(np.logaddexp, answers, more))
             exact = [None if old is None else old + new for old, new in zip(exact, numbers, strict=True)]
         found = zip(self.questions, answers, exact, strict=True)

@@ -31,9 +31,10 @@ class Likelihood:
         probes: Sequence[Probe] = (),
         before: Handover | None = None,
         room: Room | None = None,
+        relays: bool = True,
     ) -> None:
         self.graph, self.dataset, self.room = graph, dataset, room
-        self.plan = Plan(_sparing_blanks(graph, dataset, probes), dataset.unobserved, probes, relays=True)
+        self.plan = Plan(_sparing_blanks(graph, dataset, probes), dataset.unobserved, probes, relays)
         self.learning = learning(dataset, room)
         self.with_memories = self.learning.on_numpy()
         self.directs = [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -73,14 +72,7 @@ def _path_columns(dataset: Dataset, weights: Values) -> dict[str, Any]:
     # With the unseen last move on it, a path would favour ending in a state whose next move is easy to guess.
     story = without_idle_updates(dataset.story)
     asked = [questions.about_value(story, mark, "state", smooth=True) for mark in story.state_marks()]
-    # A `mix` must stay one step: split in two, its likelier part would stand in for the sum of both.
-    whole = [
-        replace(each, law=replace(each.law, mixed=None)) if each.kind == "update" else each
-        for each in story.factors
-    ]
-    answers = Answering(FactorGraph(replace(story, factors=whole)), dataset, asked).run(
-        weights, best_path=True
-    )[1]
+    answers = Answering(FactorGraph(story), dataset, asked, best_path=True).run(weights)[1]
     return {
         f"{each.question.name}_path": (nodes.outcomes_of(each.question.node).options, each.predicted[0])
         for each in answers

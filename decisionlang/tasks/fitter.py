@@ -103,7 +103,7 @@ class Fitter:
             request.starts,
             seed,
             given(story, request.set),
-            None if start is None else given(story, start),
+            None if start is None else given(story, start, {}),
             progress,
             room,
             # A story that the data has sized is new each time, so its trace would never be used again.

@@ -69,7 +69,7 @@ def given(story: Story, source: Any, strangers: Strangers | None = None) -> Valu
         )
         raise DataError.of("this fit has separate weights for each group", hint=hint)
     if isinstance(source, Fit):
-        return _from_fit(story, source, False, {} if strangers is None else strangers)
+        return from_fit(story, source, strangers=strangers)
     if source is not None and not isinstance(source, Mapping):
         raise UsageError.of(f"weights are a dict, a fit or a path, not a {type(source).__name__}")
     return weights.partial(story, source or {}, strangers)
@@ -120,7 +120,7 @@ class Given:
         """An even selection of a sampled fit's draws. Newcomers share theirs, unless they are `apart`."""
         story, values, count = self._story, self._estimates, AVERAGED_DRAWS
         if isinstance(self._source, Fit) and self._source.sampled:
-            values = weights.complete(story, _from_fit(story, self._source, True, {}), self._changes)
+            values = weights.complete(story, from_fit(story, self._source, AVERAGED_DRAWS), self._changes)
             count = weights.draw_count(values)
         values = population.drawn(story, values, np.random.default_rng(0), count, apart)
         return self._checked(values, self.graph.in_likelihood())
@@ -131,20 +131,22 @@ class Given:
         return self._checked(values, {weight.variable for weight in self._story.weights})
 
 
-def _from_fit(story: Story, fit: Fit, averaged: bool, strangers: Strangers) -> Values:
+def from_fit(story: Story, fit: Fit, most: int | None = None, strangers: Strangers | None = None) -> Values:
+    """Its point estimate, or an even selection of at `most` so many draws, chain after chain."""
+    strangers = {} if strangers is None else strangers
     fitted = {quantity.name: quantity for quantity in fit.quantities if quantity.kind != "report"}
     if foreign := [name for name in fitted if name not in (weight.name for weight in story.weights)]:
         raise DataError.of(f"this fit is not of this spec, which has no weight {listed(foreign, 'or')}")
     values = weights.partial(story, {})
     for weight in story.weights:
         if weight.name in fitted:
-            values[weight.variable] = _by_name(weight, fitted[weight.name], averaged, strangers)
-            if not averaged:
+            values[weight.variable] = _by_name(weight, fitted[weight.name], most, strangers)
+            if most is None:
                 weights.check_range(weight, values[weight.variable][..., 0])
     return values
 
 
-def _by_name(weight: Weight, quantity: Quantity, averaged: bool, strangers: Strangers) -> Array:
+def _by_name(weight: Weight, quantity: Quantity, most: int | None, strangers: Strangers) -> Array:
     axes, per = weight.variable.axes, weight.per.name if weight.per else None
     if quantity.per != per:
         theirs = f"has a value per `{quantity.per}`" if quantity.per else "is the same for everyone"
@@ -158,9 +160,7 @@ def _by_name(weight: Weight, quantity: Quantity, averaged: bool, strangers: Stra
         raise DataError.of(
             f"this fit is not of this spec: its `{weight.name}` has other options", weight.variable.span
         )
-    draws = quantity.values.reshape(-1, *quantity.values.shape[2:]) if averaged else quantity.point()[None]
-    if len(draws) > AVERAGED_DRAWS:
-        draws = draws[np.linspace(0, len(draws) - 1, AVERAGED_DRAWS).astype(int)]
+    draws = quantity.point()[None] if most is None else _evenly(quantity.values, most)
     table = np.moveaxis(draws, 0, -1)
     for at, (axis, (_, options)) in enumerate(zip(axes, quantity.axes, strict=True)):
         places = {option: place for place, option in enumerate(options)}
@@ -170,3 +170,8 @@ def _by_name(weight: Weight, quantity: Quantity, averaged: bool, strangers: Stra
             table[..., found < 0, :] = np.nan
             strangers.setdefault(axis.name, {}).update(dict.fromkeys(places))
     return table
+
+
+def _evenly(values: Array, most: int) -> Array:
+    total = values.shape[0] * values.shape[1]
+    return values[np.divmod(np.linspace(0, total - 1, min(total, most)).astype(int), values.shape[1])]

@@ -108,19 +108,12 @@ def true_weights(story: Story, sources: Sequence[Any], rng: np.random.Generator)
     return population.drawn(story, values, rng)
 
 
-@np.errstate(all="ignore")
 def _from_prior(weight: Weight, rng: np.random.Generator) -> Array:
     """NaN where the prior is improper."""
-    prior, shape = weight.prior, (*weight.excepted.shape, 1)
-    parameters = [np.where(weight.excepted, 1.0, each)[..., None] for each in weight.parameters]
-    if weight.is_simplex:
-        # As logarithms, since a gamma of a small shape underflows.
-        logs = np.log(rng.gamma(parameters[0] + 1)) + np.log(rng.random(shape)) / parameters[0]
-        logs[weight.excepted] = -np.inf
-        return np.exp(logs - np.logaddexp.reduce(logs, axis=-2, keepdims=True))
-    if prior.draw is None or (prior.log_scale and np.isinf(weight.bounds[1]).any()):
-        return np.full(shape, np.nan)
-    return prior.draw(rng, *parameters)
+    excepted = weight.excepted[..., None]
+    if population.is_improper(weight):
+        return np.full(excepted.shape, np.nan)
+    return population.from_prior(weight, [each[..., None] for each in weight.parameters], excepted, rng)
 
 
 def _true_entries(story: Story, truth: Values) -> dict[str, float]:

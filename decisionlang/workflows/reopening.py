@@ -8,19 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.fingerprint import fingerprint
 from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.errors import DataError, UsageError, counted
-from decisionlang.model import Model, _from_sources
+from decisionlang.model import Model, from_sources
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.storage import load_fit
 from decisionlang.tasks import inputs
 from decisionlang.tasks.arguments import READING
-from decisionlang.tasks.given import given
+from decisionlang.tasks.given import from_fit, given
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +37,7 @@ class Reopened:
         return Coordinates(self.dataset.story, self.pins)
 
     def draws(self, most: int) -> Values:
-        """An even selection, chain after chain."""
-        total = int(np.prod(self.fit.shape))
-        chosen = np.linspace(0, total - 1, min(total, most)).astype(int)
-        quantities = {quantity.name: quantity for quantity in self.fit.quantities}
-        values: Values = {}
-        for weight in self.dataset.story.weights:
-            quantity = quantities[weight.name]
-            table = np.moveaxis(quantity.values[np.unravel_index(chosen, self.fit.shape)], 0, -1)
-            for at, (axis, (_, options)) in enumerate(zip(weight.variable.axes, quantity.axes, strict=True)):
-                if axis.options != options:
-                    places = {option: place for place, option in enumerate(options)}
-                    table = table.take([places[option] for option in axis.options], at)
-            values[weight.variable] = table
-        return values
+        return from_fit(self.dataset.story, self.fit, most)
 
 
 def as_fit(source: Any) -> Fit | GroupedFit:
@@ -73,7 +58,7 @@ def members(result: Fit | GroupedFit) -> dict[str, Fit]:
 def model_of(result: Fit | GroupedFit) -> Model:
     if not (sources := next(iter(members(result).values())).sources):
         raise DataError.of("this fit does not hold its spec", hint="make it with `fit`")
-    return _from_sources(sources)
+    return from_sources(sources)
 
 
 def holds_data(result: Fit | GroupedFit) -> bool:
@@ -84,14 +69,14 @@ def reopen(
     result: Fit | GroupedFit, data: Any = None, name: str = "the fit", labels: Iterable[str] | None = None
 ) -> list[Reopened]:
     """The fit, or its groups with these labels. `data` is read only if the fit holds none."""
-    model, fits = model_of(result), members(result)
+    story, fits = model_of(result)._story, members(result)
     fits = fits if labels is None else {label: fits[label] for label in labels}
     options = next(iter(fits.values())).options
     reading = {option: options[option] for option in READING if option in options}
     by = options.get("by")
 
     def read(table: Any, checked: bool = True) -> Dataset:
-        return model._read(table, also=[by], checked=checked, quiet=True, **reading)
+        return inputs.read(story, table, also=[by], checked=checked, quiet=True, **reading)
 
     if holds_data(result):
         return [Reopened(fit, read(fit.data)) for fit in fits.values()]
