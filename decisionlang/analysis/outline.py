@@ -31,6 +31,7 @@ def _per(story: Story, level: int | None) -> str:
 
 def outline(graph: FactorGraph) -> dict[str, Any]:
     story, plan = graph.story, Plan(graph)
+    unwritten = {story.long.present} if story.long else set()
     memories = [carry for carry in story.carries if carry.variable.role is Role.MEMORY]
     return {
         "weights": [
@@ -44,7 +45,12 @@ def outline(graph: FactorGraph) -> dict[str, Any]:
             for each in story.weights
         ],
         "factors": [
-            {"name": each.name, "kind": each.kind, "distribution": each.form, "reads": _names(each.reads)}
+            {
+                "name": each.name,
+                "kind": each.kind,
+                "distribution": each.form,
+                "reads": _names(each.reads - unwritten),
+            }
             for each in story.factors
         ],
         "states": [

@@ -150,4 +150,6 @@ class RowByRow:
             if len(
                 rows := np.flatnonzero(over_rows(wrong, len(dataset)).reshape(-1, len(dataset)).any(axis=0))
             ):
-                raise faults.undefined(dataset, step.factor, rows, dataset.values | known | step.drawn, {})
+                # The options of a `many` that are left blank would be summed out, fault and all.
+                values = dataset.values | known | dict.fromkeys(step.factor.variables, np.zeros(1))
+                raise faults.undefined(dataset, step.factor, rows, values | step.drawn, {})

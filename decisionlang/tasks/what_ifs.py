@@ -11,7 +11,7 @@ import numpy as np
 
 from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.scope import Scope
-from decisionlang.data import recurrence
+from decisionlang.data import recurrence, schema
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.errors import DataError, Diagnostic, Source, SpecError, UsageError, did_you_mean, listed
@@ -26,6 +26,7 @@ from decisionlang.syntax.parser import parse_expression
 from decisionlang.tasks.inputs import compile_loop, tell
 
 _SIGN = re.compile(r"([-+*/]?)(?<![=!<>])=(?!=)")
+_READS = "a what-if reads features, the `let`s made of them, keys, and the columns that `keep` names"
 _EXAMPLE = "'fare[car] = fare[car] * 1.2'"
 
 
@@ -78,6 +79,7 @@ class Editor(Checker):
                 scope.values[name] = mark.node
         span = story.decisions[0].span
         scope.declared = dict.fromkeys(scope.values, span)
+        self._columns = {name.strip().casefold(): name for name in dataset.table.frame.columns}
         sets = (each for node in scope.values.values() for each in (*node.axes, node.type.options))
         for options in dict.fromkeys(each for each in sets if each and each.name not in scope.values):
             scope.declare(tree.Name(span, options.name), options)
@@ -96,6 +98,24 @@ class Editor(Checker):
                 hint = did_you_mean(word, labels) or f"it has {listed(labels)}"
                 raise SpecError.of(f"the data has no `{options}` called `{word}`", expression.span, hint)
         return super().check(expression, expected)
+
+    def _value(self, what_if: WhatIf, type: Type) -> Array:
+        """Besides features, it may read the keys, and the columns that a condition names."""
+        scope, dataset = self.scope, self.dataset
+        names = [part.text for part, _ in tree.walk(what_if.value) if isinstance(part, tree.Name)]
+        decided = {dataset.columns[each.cell][0] for each in dataset.story.decisions}
+        readable = {name for name in names if self._columns.get(name.casefold()) not in {None, *decided}}
+        scope.keys = {name for name in readable if not scope.owners(name)}
+        try:
+            node = self.fitted(what_if.value, type, what_if.target.span.text)
+        except SpecError as error:
+            raise SpecError(
+                *(replace(each, hint=each.hint or _READS) for each in error.diagnostics)
+            ) from None
+        for raw in scope.columns.values():
+            column = self._columns[raw.variable.name.casefold()]
+            self.values[raw.variable] = schema.read_feature(dataset.table, raw, [column])
+        return evaluate(node, self.values)
 
     def cells(self, target: tree.Expression) -> Cells:
         name = target.table if isinstance(target, tree.Index) else target
@@ -138,11 +158,8 @@ class Editor(Checker):
         cells, span = self.cells(what_if.target), what_if.value.span
         variable, count = cells.feature.variable, len(self.dataset)
         axes = tuple(axis for at, axis in enumerate(variable.axes) if at not in cells.along)
-        node = self.fitted(what_if.value, variable.type.over(axes), what_if.target.span.text)
-        old = self.values[variable]
-        new = over_rows(
-            np.where(cells.chosen, np.expand_dims(evaluate(node, self.values), cells.along), old), count
-        )
+        old, value = self.values[variable], self._value(what_if, variable.type.over(axes))
+        new = over_rows(np.where(cells.chosen, np.expand_dims(value, cells.along), old), count)
         problems = {"leaves a value undefined": np.isnan(new) & ~np.isnan(old)}
         if cells.feature.whole:
             problems["gives an integer a fraction; use `round(…)`"] = (

@@ -74,6 +74,16 @@ def test_a_what_if_equals_editing_the_file(what_if, edit):
         assert prediction.shares["baseline"].to_numpy() == pytest.approx(chances(TRIPS).mean(axis=0))
 
 
+def test_a_what_if_can_fill_in_blanks_and_read_keys():
+    model = dl.compile("group id keep zone > 0 feature x decision y: bool ~ logistic(x)")
+    data = {"id": ["ann", "bo", "cy"], "zone": [1, 2, 3], "x": [None, 1.0, 1.0]}
+    prediction = model.predict(data, what_if='x = x if id == "bo" else zone')
+    assert prediction["y[true]"].to_numpy() == pytest.approx(special.expit([1, 1, 3]))
+    assert prediction.shares["baseline"].to_list() == [None, None]
+    with pytest.raises(dl.DataError, match="blank"):
+        model.predict(data)
+
+
 def test_closing_an_option_that_was_chosen_is_no_contradiction():
     prediction = TRAVEL.predict(TRIPS.with_columns(mode=pl.lit("car")), WEIGHTS, what_if="open[car] = false")
     assert prediction["shares"]["mode"]["car"]["estimate"] == 0
