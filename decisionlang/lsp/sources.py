@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from decisionlang.analysis import structure
 from decisionlang.errors import Diagnostic, Source, Span, SpecError
 from decisionlang.files import read_text
 from decisionlang.model import Model
@@ -58,7 +59,8 @@ class Sources:
         """What `compile` would say. An error in an included file is repeated at the spec's `include`."""
         source = Source(root, self._text(root))
         try:
-            found = Model(source, self.read).warnings
+            model = Model(source, self.read)
+            found = (*model.warnings, *structure.findings(model._graph))
         except SpecError as error:
             found = error.diagnostics
         includes = dict(self.includes(root))

@@ -32,13 +32,6 @@ def _named(names: str, *values: float) -> dict[str, float]:
 
 
 _ATTRIBUTES = " ".join(designs.ATTRIBUTES)
-_COOK = {
-    **_named("for_dish for_counter for_cooking for_ready rethink", -1, -2, 0.5, 1.5, 0.05),
-    **_named("rhythm warmed_up at_station after_swap waiting", 0.5, 1, 0.5, -0.5, -1),
-    **_named("reach use onward again bump crowd", -1, 4, 0.5, 0.5, -2, -1),
-    "typical": _named("busy bursts direct", -0.5, 0.5, 3),
-    "spread": _named("busy bursts direct", 0.4, 0.3, 0.5),
-}
 
 GALLERY = {
     "starter": Example(designs.rounds(player=20, round=25), _named("greed fear habit", 0.4, 1.5, 0.6)),
@@ -74,7 +67,7 @@ GALLERY = {
     ),
     "boomtown": Example(designs.mine_views, boomtown_maps.PLAYERS["rock-averse"]),
     "boomtown_map": Example(designs.mine_positions, boomtown_maps.PLAYERS["rock-averse"]),
-    "overcooked": Example(designs.kitchen, _COOK),
+    "overcooked": Example(designs.kitchen, "overcooked_weights.json"),
     "strategies": Example(
         designs.dilemmas,
         {"share": _named("alld allc grim tft wsls t2", 0.35, 0.1, 0.15, 0.3, 0.05, 0.05), "slip": 0.08},

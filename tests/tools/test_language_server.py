@@ -144,6 +144,10 @@ def test_diagnostics_are_the_compilers_and_follow_the_typing(editor):
     assert [each.severity for each in editor.marks[editor.uri("game.dec")]] == [
         types.DiagnosticSeverity.Warning
     ]
+    editor.write(
+        "game.dec", SPEC.replace("decision", "weight all ~ flat() decision").replace("(pull)", "(pull + all)")
+    )
+    assert "`all`" in editor.messages("game.dec")[0]
     editor.write("game.dec", SPEC)
     assert editor.messages("game.dec") == []
 
