@@ -171,10 +171,23 @@ def tangles(names: Sequence[str], involved: Array, silent: Array) -> list[Tangle
     return found + [Tangle([names[at] for at in sorted(idle)], len(idle), True)] * bool(idle)
 
 
+def about(tangle: Tangle, found: Sequence[Combination]) -> list[Combination]:
+    """Those that read it, less the products that are a shorter one times weights from outside."""
+    own = [each for each in found if each.names.intersection(tangle.names)]
+    inside = [
+        next(iter(each.terms)) for each in own if len(each.terms) == 1 and each.names <= {*tangle.names}
+    ]
+    return [
+        each
+        for each in own
+        if len(each.terms) > 1 or not any(other < next(iter(each.terms)) for other in inside)
+    ]
+
+
 def what_is_known(
     tangle: Tangle, combinations: Sequence[Combination], value: Callable[[Combination], str] = lambda _: ""
 ) -> str:
-    own = [f"`{each.text}`{value(each)}" for each in combinations if each.names.intersection(tangle.names)]
+    own = [f"`{each.text}`{value(each)}" for each in about(tangle, combinations)]
     if not own:
         return "only a combination of them is known"
     if len(own) > _MOST_SHOWN:
@@ -193,7 +206,7 @@ def remedy(story: Story, tangle: Tangle) -> str:
         if (
             len(axes) == 1 == tangle.directions
             and tangle.names == own_names(weight)
-            and not weight.is_simplex
+            and np.isinf(weight.bounds).all()
         ):
             fixed = f"{weight.name}[{axes[0]} except {axes[0].options[-1]}]"
             return f"Measure them against one option, which `{fixed}` fixes at 0"

@@ -58,10 +58,11 @@ def _among(
     def slopes(probe: Probe) -> Array:
         return probe.slopes(lambda at: combinations.product_values(products, probe.coordinates.weights(at)))
 
-    names = {name for tangle in tangles for name in tangle.names}
     found = (
         combinations.unmoved(story, products, ((slopes(each), each.flat) for each in probes))
         if products
         else []
     )
-    return [each for each in found if each.names & names]
+    return list(
+        {each.text: each for tangle in tangles for each in combinations.about(tangle, found)}.values()
+    )

@@ -156,5 +156,6 @@ def _logit_scores(logit: Logit, coordinates: Coordinates, position: Array, root:
     def coefficients(at: Array) -> Array:
         return np.concatenate(logit.parameters(NUMPY, coordinates.weights(at[:, None])))
 
-    scores = _along(root, coefficients, position).T @ logit_sums.scores(*logit.sites, coefficients(position))
+    by_coefficient = logit_sums.scores(logit.sites.columns, logit.sites.offset, coefficients(position))
+    scores = _along(root, coefficients, position).T @ by_coefficient
     return scores.take(logit.units, axis=1) * (logit.units >= 0)

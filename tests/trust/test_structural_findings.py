@@ -36,6 +36,7 @@ def yes(score):
         ("asc[Way]", way("softmax(asc + x)"), "`asc[Way except c]`"),
         ("w, v", way("softmax(w * x + v * x * 1000)"), "only `w + 1000 * v` is known"),
         ("w, v, heat", way("softmax((w * x + v * z) / heat)"), "only `w / heat` and `v / heat` are known"),
+        ("w, cut, width", yes("w * (m - cut) / width"), "only `w / width` is known"),
         ("k, w, cut", yes("k + exp(w) * (m - cut)"), "only `k - cut * exp(w)` is known"),
         ("k, by[Kind]", yes("k + by[kind]"), "tell `k`, `by[p]` and `by[q]` apart"),
         ("k, u, v", yes("k + u * male + v * (not male)"), "tell `k`, `u` and `v` apart"),
