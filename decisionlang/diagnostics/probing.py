@@ -12,8 +12,8 @@ from decisionlang.data.weights import Values
 from decisionlang.diagnostics import differences
 from decisionlang.diagnostics.moves import Moves
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.logits import Logit
 from decisionlang.engine.staging import one_draw
 from decisionlang.graph.evaluator import over_rows
 from decisionlang.ops.library import NUMPY

@@ -15,8 +15,8 @@ from decisionlang.data import keys
 from decisionlang.diagnostics.differences import jacobian
 from decisionlang.engine import logit_sums
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.logits import Logit
 from decisionlang.graph.story import Story
 from decisionlang.inference.density import Objective
 from decisionlang.ops.library import NUMPY

@@ -17,8 +17,9 @@ import numpy as np
 from decisionlang.data.lanes import rounded_up
 from decisionlang.data.weights import Values
 from decisionlang.engine.compiling import accelerated
-from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, Direct, Logit, rival_odds
+from decisionlang.engine.direct import Direct
 from decisionlang.engine.jax_library import JAX
+from decisionlang.engine.logits import SAFE_EXPONENT, Contrasts, Logit, rival_odds
 from decisionlang.engine.room import Room
 from decisionlang.graph.nodes import Role
 from decisionlang.ops.types import Array

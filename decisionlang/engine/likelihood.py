@@ -11,8 +11,9 @@ from decisionlang.analysis.endings import without_idle_updates
 from decisionlang.analysis.plan import Plan, Probe
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
-from decisionlang.engine.direct import Direct, Logit, direct
+from decisionlang.engine.direct import Direct
 from decisionlang.engine.learning import learning
+from decisionlang.engine.logits import Logit, fastest_form
 from decisionlang.engine.room import Room
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Role
@@ -38,7 +39,7 @@ class Likelihood:
         self.learning = learning(dataset, room)
         self.with_memories = self.learning.on_numpy()
         self.directs = [
-            direct(each, dataset) for each in graph.story.decisions if each not in self.plan.factors
+            fastest_form(each, dataset) for each in graph.story.decisions if each not in self.plan.factors
         ]
         self.chain: Chain | None = None
         self.hidden: Chain | Mixture | None = None

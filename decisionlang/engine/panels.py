@@ -15,8 +15,8 @@ import numpy as np
 
 from decisionlang.data.lanes import rounded_up
 from decisionlang.data.weights import Values
-from decisionlang.engine.direct import SAFE_EXPONENT, Contrasts, PanelLogit, rival_odds
 from decisionlang.engine.jax_library import JAX
+from decisionlang.engine.logits import SAFE_EXPONENT, Contrasts, PanelLogit, rival_odds
 from decisionlang.graph.evaluator import over_rows
 from decisionlang.ops.types import Array
 

@@ -13,8 +13,8 @@ import numpy as np
 from decisionlang.analysis.linear import is_affine
 from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.direct import Logit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.logits import Logit
 from decisionlang.engine.normals import from_standard
 from decisionlang.graph.evaluator import Evaluator
 from decisionlang.graph.story import Weight

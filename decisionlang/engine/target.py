@@ -15,9 +15,9 @@ from decisionlang.engine import blocks, panels
 from decisionlang.engine.compiling import on_device
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.dense_chain import DenseChain
-from decisionlang.engine.direct import PanelLogit
 from decisionlang.engine.jax_library import JAX
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.logits import PanelLogit
 from decisionlang.engine.pooling import Evidence, Pooling
 from decisionlang.engine.recentring import Recentring
 from decisionlang.errors import UsageError

@@ -59,11 +59,11 @@ def checked(graph: FactorGraph, dataset: Dataset, pins: Any = None) -> tuple[Lik
     """
     from decisionlang.engine.coordinates import Coordinates
     from decisionlang.engine.likelihood import Likelihood
-    from decisionlang.tasks import inputs
+    from decisionlang.tasks.given import given
 
     likelihood, coordinates = (
         Likelihood(graph, dataset),
-        Coordinates(graph.story, inputs.given(graph.story, pins)),
+        Coordinates(graph.story, given(graph.story, pins)),
     )
     centre, errors = coordinates.unconstrain(), []
     for position in [centre, *coordinates.scattered(centre, 4, np.random.default_rng(0))]:

@@ -16,8 +16,8 @@ from decisionlang.data.contradictions import notes_on_variety
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine.coordinates import Coordinates
-from decisionlang.engine.direct import Logit, PanelLogit
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.logits import Logit, PanelLogit
 from decisionlang.engine.room import Room
 from decisionlang.engine.target import LogDensity
 from decisionlang.errors import DataError, SpecError, UsageError

@@ -16,7 +16,6 @@ from decisionlang.errors import DataError, Diagnostic, Source, UsageError
 from decisionlang.graph.story import Keep, Story
 from decisionlang.ops.types import Array
 from decisionlang.syntax.parser import parse_expression
-from decisionlang.tasks.given import AVERAGED_DRAWS, Given, for_group, given, opened  # noqa: F401
 
 _LEVELS = {"note": logging.INFO, "warning": logging.WARNING}
 

@@ -8,7 +8,8 @@ from scipy.special import log_expit, log_ndtr, log_softmax
 from speaking import columns
 
 import decisionlang as dl
-from decisionlang.engine.direct import General, Logit, direct
+from decisionlang.engine.direct import General
+from decisionlang.engine.logits import Logit
 from decisionlang.tasks.given import Given
 
 ABOVE = "set S { a, b, c } set Wide { 1..12 } feature x, t[S] feature k: S weight u, v, w[S] ~ flat()\n"

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax, logsumexp
 
 import decisionlang as dl
-from decisionlang.engine.direct import Logit, direct
+from decisionlang.engine.logits import Logit
 
 ROWS = [{"a": -1.0, "b": -3.0, "c": -2.0}, {"c": -4.0}, {"b": 2.0, "c": 5.0}]
 CHOSEN = "bcc"
