@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -58,7 +58,7 @@ class Column:
             zip(counts, map(label, texts), meanings, strict=True), key=lambda each: each[:2]
         )
         spellings = {meaning: text for _, text, meaning in commonest_last if meaning is not None}
-        ranks: dict[object, int] = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}
+        ranks: dict[Any, int] = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}
         return np.array([ranks.get(meaning, -1) for meaning in meanings])[positions], [
             spellings[each] for each in ranks
         ]
