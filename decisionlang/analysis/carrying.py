@@ -74,7 +74,7 @@ class Carrier:
     def update(self, statement: tree.Update, masks: list[tree.Mask]) -> None:
         name, values = statement.name, self.scope.values
         is_state = name.text in self._states
-        if name.text not in self.scope.declared or not (is_state or name.text in self._carried):
+        if name.text not in values or not (is_state or name.text in self._carried):
             if name.text not in self.scope.declared:
                 raise self.scope.unknown(name, [*self._states, *self._carried])
             raise SpecError.of(
