@@ -230,7 +230,7 @@ def _weights(story):
     weights = {}
     for weight in (each for each in story.weights if not each.per):
         with np.errstate(all="ignore"):
-            table = np.where(weight.excepted, 0, weight.prior.centre(*weight.parameters))
+            table = np.where(weight.excepted, 0, np.nan_to_num(weight.prior.centre(*weight.parameters)))
         table = table / table.sum(axis=-1, keepdims=True) if weight.is_simplex else table
         weights[weight.name] = _nested(table, weight.variable.axes)
     return weights
@@ -244,12 +244,12 @@ def runs(text, rng, compiling=False):
     try:
         model = dl.compile(text)
         assert model.graph and model.describe()
-        weights = _weights(model._story)
-        drawn = model.simulate(_data(model._story, rng), weights)
-        if model._story.carries and not compiling:
+        weights = _weights(model.story)
+        drawn = model.simulate(_data(model.story, rng), weights)
+        if model.story.carries and not compiling:
             return True
         assert np.isfinite(model.log_likelihood(drawn, weights))
-        model.filter(drawn, weights, show=list(model._story.values))
+        model.filter(drawn, weights, show=list(model.story.values))
     except DecisionError as error:
         assert all(each.span or "has no decision" in each.message for each in error.diagnostics), str(error)
         assert "probability 0" not in str(error) and "can explain" not in str(error), str(error)
