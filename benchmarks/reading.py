@@ -115,7 +115,7 @@ def read(kind, path, reader):
     from decisionlang.data.loading import Reading, load
 
     spec, _, suffix, _, options = KINDS[kind]
-    story, alone = dl.compile(spec)._story, getattr(pl, f"read_{suffix.removesuffix('.gz')}")
+    story, alone = dl.compile(spec).story, getattr(pl, f"read_{suffix.removesuffix('.gz')}")
     before, runs = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, []
     for _ in range(3):
         began, worked = time.perf_counter(), time.process_time()

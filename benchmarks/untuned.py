@@ -52,9 +52,7 @@ def main(names):
             results.append(measure(name, folder))
     rows, leads = zip(*results, strict=True)
     table(["spec", "command, s", "Python, s", "NumPyro, s", "our ESS", "NumPyro's ESS", "our lead"], rows)
-    print(
-        f"\nCold, the median lead is {statistics.median(leads):.1f} and the least {min(leads):.1f}."
-    )
+    print(f"\nCold, the median lead is {statistics.median(leads):.1f} and the least {min(leads):.1f}.")
 
 
 if __name__ == "__main__":

@@ -66,9 +66,10 @@ class Model:
 
     def __init__(self, source: Source, read: Callable[[str], str]) -> None:
         statements, self.sources = gather(source, read)
-        self._story = build_story(statements)
-        lints.check_story(self._story, source.name)
-        self._graph = FactorGraph(self._story)
+        self.story = build_story(statements)
+        """The checked spec, for the layers above. Its form may change from one release to the next."""
+        lints.check_story(self.story, source.name)
+        self._graph = FactorGraph(self.story)
         Plan(self._graph).refuse_vast()
         self.warnings = tuple(lints.warnings(self._graph))
 
@@ -76,7 +77,7 @@ class Model:
         return from_sources, (self.sources,)
 
     def __repr__(self) -> str:
-        return f"<Model {next(iter(self.sources))}: {', '.join(each.name for each in self._story.decisions)}>"
+        return f"<Model {next(iter(self.sources))}: {', '.join(each.name for each in self.story.decisions)}>"
 
     def _repr_html_(self) -> str:
         from decisionlang.results.drawing import plot_graph
@@ -98,7 +99,7 @@ class Model:
     def _read(self, data: Any, **options: Any) -> Dataset:
         from decisionlang.tasks import inputs
 
-        return inputs.read(self._story, data, **options)
+        return inputs.read(self.story, data, **options)
 
     def describe(self, data: Any = None, *, set: Changes = None, **reading: Any) -> dict[str, Any]:
         """The weights, factors, columns and states. With data, also checks it and what it can identify."""
@@ -270,7 +271,7 @@ class Model:
         """
         from decisionlang.tasks.predicting import predict
 
-        return predict(self._story, data, reading, weights, set, what_if, elasticities, rows)
+        return predict(self.story, data, reading, weights, set, what_if, elasticities, rows)
 
     def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
         """Follows one live player."""

@@ -1,7 +1,15 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
+
+from decisionlang.engine import compiling
+
+# These sample long enough for the usual machine code to pay for itself.
+LONG_RUNS = ("published", "calibration", "swissmetro", "test_commands", "manual", "nuts", "fitting_players")
+# These compare their draws, digit for digit, with those of another process.
+EXACT_RUNS = ("dask", "python_interface", "many_groups", "ctrl_c")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -9,6 +17,16 @@ def private_compile_cache(tmp_path_factory):
     """Tests neither read nor fill the user's own cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DECISIONLANG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiling(request):
+    """Most tests run many programs once each on a few rows, so optimising them would be most of the cost."""
+    is_brief = not any(word in request.module.__name__ for word in LONG_RUNS + EXACT_RUNS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiling, "LLVM_LEVEL", 0 if is_brief else compiling.LLVM_LEVEL)
+        jax.config.update("jax_disable_most_optimizations", is_brief)
         yield
 
 

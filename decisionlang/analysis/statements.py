@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -43,6 +44,10 @@ def scope_despite_errors(statements: Sequence[tree.Statement]) -> Scope:
     return builder.scope
 
 
+def _sized(statements: Sequence[tree.Statement], sizes: Sizes, more: Sizes) -> Story:
+    return build_story(statements, {**sizes, **more})
+
+
 def _learned(story: Story) -> set[str]:
     """The memories that depend on weights, which is settled by lines below those that read them."""
     memories = {carry.variable: carry.source for carry in story.carries if carry.variable.role is Role.MEMORY}
@@ -76,7 +81,7 @@ def _takes_masks(statement: tree.Statement) -> bool:
 class _Builder:
     def __init__(self, statements: Sequence[tree.Statement], learned: set[str], sizes: Sizes) -> None:
         self.statements = statements
-        self.story = Story(lambda more: build_story(statements, {**sizes, **more}))
+        self.story = Story(functools.partial(_sized, statements, sizes))
         self.scope = Scope(sizes=sizes)
         self.checker = Checker(self.scope)
         self.history = History(self.story, self.scope)

@@ -23,6 +23,8 @@ from decisionlang import cache
 from decisionlang.errors import UsageError
 
 MEMORY_ENTRIES = 64
+# The first level compiles a fifth faster than LLVM's default, and these kernels run no slower.
+LLVM_LEVEL = 1
 _SHELF = "compiled"
 _RUNTIME_CALLS = re.compile(r"hlo\.(scatter|sort|custom_call|fft|top_k|cholesky|triangular_solve)")
 
@@ -61,8 +63,9 @@ class Program:
         key: str | None = None,
         fuse_matmul: bool = False,
     ) -> None:
-        # LLVM's first level compiles a fifth faster than its default, and these kernels run no slower.
-        self._options: dict[str, Any] = {} if accelerated() else {"xla_backend_optimization_level": 1}
+        self._options: dict[str, Any] = (
+            {} if accelerated() else {"xla_backend_optimization_level": LLVM_LEVEL}
+        )
         if not fuse_matmul and not accelerated():
             self._options["xla_cpu_experimental_ynn_fusion_type"] = ""
         leaves, tree = jax.tree.flatten(example_args)

@@ -19,6 +19,7 @@ def escape(evaluate: Evaluate, point: Point, curvature: np.ndarray, noise: float
             best = moved
     level = np.abs(np.diag(curvature)) < _LEVEL
     best = revive(evaluate, best, np.flatnonzero(level), noise)
+    best = _other_sizes(evaluate, best, np.flatnonzero(level & (np.abs(best.position) < 2 * _STRIDE)), noise)
     # One saturated weight can make others moot, and then only bringing them all back together helps.
     if level.any() and (centred := evaluate(best.position * ~level)).value > best.value + noise:
         best = centred
@@ -48,6 +49,17 @@ def revive(evaluate: Evaluate, point: Point, coordinates: np.ndarray, noise: flo
         direction[index] = np.sign(point.gradient[index]) or -np.sign(point.position[index])
         if direction[index]:
             point = _walk(evaluate, point, direction, noise)
+    return point
+
+
+def _other_sizes(evaluate: Evaluate, point: Point, coordinates: np.ndarray, noise: float) -> Point:
+    """A weight far too large for its feature saturates every row, and leaves no slope to follow down."""
+    for index in coordinates:
+        axis = np.eye(1, len(point.position), index)[0]
+        if abs(evaluate(point.position + axis).value - point.value) < 1:
+            smaller = [evaluate(point.position - _STRIDE * strides * axis) for strides in range(1, 11)]
+            best = max(smaller, key=lambda each: each.value)
+            point = best if best.value > point.value + noise else point
     return point
 
 

@@ -57,7 +57,9 @@ class Column:
         commonest_last = sorted(
             zip(counts, map(label, texts), meanings, strict=True), key=lambda each: each[:2]
         )
-        spellings = {meaning: text for _, text, meaning in commonest_last if meaning is not None}
+        spellings: dict[Any, str] = {
+            meaning: text for _, text, meaning in commonest_last if meaning is not None
+        }
         ranks: dict[Any, int] = {meaning: rank for rank, meaning in enumerate(sorted(spellings))}
         return np.array([ranks.get(meaning, -1) for meaning in meanings])[positions], [
             spellings[each] for each in ranks

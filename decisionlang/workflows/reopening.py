@@ -69,7 +69,7 @@ def reopen(
     result: Fit | GroupedFit, data: Any = None, name: str = "the fit", labels: Iterable[str] | None = None
 ) -> list[Reopened]:
     """The fit, or its groups with these labels. `data` is read only if the fit holds none."""
-    story, fits = model_of(result)._story, members(result)
+    story, fits = model_of(result).story, members(result)
     fits = fits if labels is None else {label: fits[label] for label in labels}
     options = next(iter(fits.values())).options
     reading = {option: options[option] for option in READING if option in options}

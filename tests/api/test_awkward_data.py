@@ -166,3 +166,17 @@ def test_prices_in_the_tens_of_thousands_fit_under_any_seed(shop, sales, seed):
     assert shop.fit(dear, method="mle", seed=seed).weights["w"] * 50_000 == pytest.approx(
         plain["estimate"], 1e-4
     )
+
+
+def test_a_positive_weight_is_found_however_large_its_feature():
+    """At the prior's centre every row is saturated, and the lapse keeps the likelihood level."""
+    rng = np.random.default_rng(0)
+    price = rng.normal(size=300)
+    buy = rng.random(300) < 0.05 + 0.9 / (1 + np.exp(-2 * price))
+    model = dl.compile(
+        "feature price weight w ~ lognormal(0, 10) decision buy: bool ~ tremble(logistic(w * price), 0.05)"
+    )
+    grid = np.linspace(0.5, 5, 4501)[:, None]
+    heights = np.log(0.05 + 0.9 / (1 + np.exp((1 - 2 * buy) * grid * price))).sum(axis=1)
+    fit = model.fit({"price": price * 1e8, "buy": buy}, method="mle")
+    assert fit.weights["w"] * 1e8 == pytest.approx(grid[heights.argmax(), 0], abs=2e-3)

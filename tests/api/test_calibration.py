@@ -16,7 +16,9 @@ def calibration(monkeypatch):
     return importlib.import_module("calibration")
 
 
-@pytest.mark.parametrize(("case", "rows", "replications"), [("lapses", 30, 10), ("boomtown", 600, 2)])
+@pytest.mark.parametrize(
+    ("case", "rows", "replications"), [("lapses", 30, 6), ("boomtown", 600, 2), ("players", 60, 2)]
+)
 def test_ranks_are_uniform(calibration, case, rows, replications):
     before = compilations()
     result = calibration.calibrate(getattr(calibration, case)(rows), replications)

@@ -16,7 +16,7 @@ DESIGN = {"x": np.linspace(-2, 2, 200)}
 
 def story_of(text):
     return inputs.read(
-        dl.compile(text)._story, {"id": range(2000), "x": np.zeros(2000)}, to_simulate=True
+        dl.compile(text).story, {"id": range(2000), "x": np.zeros(2000)}, to_simulate=True
     ).story
 
 
@@ -88,7 +88,7 @@ def test_a_larger_design_has_new_players_and_a_smaller_one_no_holes(ids):
         "decision go: bool ~ logistic(w * m)\nupdate m = m + go"
     )
     data = {"id": np.repeat(ids, 4), "round": np.tile([4, 3, 2, 1], 3)}
-    design = inputs.read(model._story, data, to_simulate=True)
+    design = inputs.read(model.story, data, to_simulate=True)
     for rows, lengths in ((6, [2, 4]), (29, [1, *[4] * 7])):
         rounds = resized(design, rows, 0).frame.group_by("id").agg(pl.col("round").sort())["round"].to_list()
         assert sorted(rounds) == [list(range(1, length + 1)) for length in lengths]

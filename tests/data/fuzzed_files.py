@@ -38,13 +38,13 @@ feature k: integer
 feature b: bool
 feature heard: many(Move)
 decision move: Move ~ softmax(Move == previous(move))
-""")._story
+""").story
 LONG = dl.compile("""
 group id
 long Shop from "shop" per t
 feature x[Shop], k
 decision b: Shop ~ softmax(x)
-""")._story
+""").story
 JUNK = [
     "",
     " ",

@@ -35,7 +35,7 @@ def path(tmp_path):
 
 def read(path, text, **reading):
     path.write_bytes(text.encode())
-    return load(COINS._story, path, Reading(**reading))
+    return load(COINS.story, path, Reading(**reading))
 
 
 def pay(dataset):
@@ -113,7 +113,7 @@ def test_a_comma_after_spaced_thousands_is_a_decimal_mark(path):
 def test_any_part_of_what_was_read_reads_the_same_by_itself(path):
     text = "player_id;day;pay;heads\nann;03/04/2026;1,234;1\nann;04/03/2026;2;0\nbob;13/04/2026;0,5;1\n"
     alone = read(path, text).take(slice(0, 2)).source().frame
-    assert pay(load(COINS._story, alone, Reading())) == [2, 1.234]
+    assert pay(load(COINS.story, alone, Reading())) == [2, 1.234]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_a_destination_is_tried_before_the_work(tmp_path, name, message):
 
 def test_a_file_that_packs_very_well_is_still_read(path):
     path.write_bytes(gzip.compress(CLEAN.encode()) + gzip.compress(b"\n" * 100_000 + b"cy,2026-01-01,4,1\n"))
-    assert pay(load(COINS._story, path, Reading())) == [1.5, 2, 3, 4]
+    assert pay(load(COINS.story, path, Reading())) == [1.5, 2, 3, 4]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "ndjson", "parquet"])
@@ -195,12 +195,14 @@ def test_too_many_cells_are_refused(tmp_path, suffix, monkeypatch):
     getattr(pl.read_csv(CLEAN.encode()), f"write_{suffix}")(path := tmp_path / f"coins.{suffix}")
     monkeypatch.setattr(limits, "TABLE_CELLS", 11)
     with pytest.raises(dl.DataError, match="of 4 columns, which is past the limit of 11 cells"):
-        load(COINS._story, path, Reading())
+        load(COINS.story, path, Reading())
 
 
 _UNDER_A_CAP = """
 import resource, sys
 import decisionlang as dl
+from decisionlang import limits
+limits.TABLE_BYTES //= 16  # Unpacking up to the real limit would take seconds.
 from decisionlang.data.reading import read_table
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))

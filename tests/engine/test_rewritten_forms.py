@@ -18,7 +18,7 @@ def value_and_slopes(target, position):
 
 @pytest.mark.parametrize("exponent", [-1, 0, 0.5, 2, 3])
 def test_a_power_of_the_data_is_the_same_at_every_edge(exponent):
-    story = dl.compile("feature x\nweight w ~ flat()\nlet y = x ** w\ndecision go: bool ~ logistic(y)")._story
+    story = dl.compile("feature x\nweight w ~ flat()\nlet y = x ** w\ndecision go: bool ~ logistic(y)").story
     x = np.array([-2, -1, 0, 0.3, 1, 7, np.inf, np.nan])
     known = {story.features[0].variable: x, story.weights[0].variable: np.full(1, float(exponent))}
     with np.errstate(all="ignore"):
@@ -38,7 +38,7 @@ def test_a_power_of_the_data_is_the_same_at_every_edge(exponent):
 )
 def test_picking_first_changes_nothing(law):
     spec = f"set K {{ a, b, c }}\nfeature x[K]\nweight w ~ flat()\ndecision k: K ~ {law}\nmask when x > 0.9"
-    story, rng = dl.compile(spec)._story, np.random.default_rng(0)
+    story, rng = dl.compile(spec).story, np.random.default_rng(0)
     decision = story.decisions[0]
     known = {
         story.features[0].variable: np.where(rng.random((3, 200)) < 0.05, np.nan, rng.random((3, 200))),

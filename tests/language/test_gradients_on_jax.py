@@ -9,7 +9,7 @@ from speaking import columns
 
 import decisionlang as dl
 from decisionlang.engine.direct import General
-from decisionlang.engine.logits import Logit
+from decisionlang.engine.logits import Logit, fastest_form
 from decisionlang.tasks.given import Given
 
 ABOVE = "set S { a, b, c } set Wide { 1..12 } feature x, t[S] feature k: S weight u, v, w[S] ~ flat()\n"
@@ -142,7 +142,7 @@ def test_the_linear_form_of_a_utility_equals_the_general_one():
             dataset.story.decisions[0],
             Given(dataset.graph, weights_at(rng.normal(size=5)), None).point,
         )
-        fast = direct(decision, dataset)
+        fast = fastest_form(decision, dataset)
         linear += isinstance(fast, Logit)
         expected = General(decision, dataset, np.arange(4)).checked_total(values)
         assert_allclose(fast.checked_total(values), expected, rtol=1e-9, atol=1e-10, err_msg=story)

@@ -32,7 +32,7 @@ PRIORS = {
 
 def prepared(weights):
     model = dl.compile(f"{HEAD}{weights}\ndecision go: bool ~ logistic(m)")
-    dataset = inputs.read(model._story, DATA)
+    dataset = inputs.read(model.story, DATA)
     coordinates = Coordinates(dataset.story, given(dataset.story, {}))
     position = np.random.default_rng(0).normal(0, 0.6, (coordinates.dimension, 1))
     return dataset, coordinates, position

@@ -100,7 +100,7 @@ def test_awkward_names_and_values():
         f"`{name}`" in text.rpartition("Not read")[2] for name in ("Level", "chat", "empty", "same", "X")
     )
     assert all(f"from {name}" in text for name in ('"not"', '"2nd"', "'say \"hi\"'", '"number"'))
-    assert len(dl.load("draft.dec")._story.decisions[0].domain.outcomes) == 5
+    assert len(dl.load("draft.dec").story.decisions[0].domain.outcomes) == 5
 
 
 def test_columns_by_option_become_tables_and_a_copy_of_the_choice_is_left_out():
