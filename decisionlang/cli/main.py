@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import socket
@@ -22,6 +23,8 @@ _CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 
 
 def run() -> NoReturn:
+    # Importing and tracing make many objects and no garbage, so looking for it often only costs time.
+    gc.set_threshold(100_000)
     _prepare_streams()
     try:
         _watch_for_interrupts()
