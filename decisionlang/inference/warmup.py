@@ -12,6 +12,8 @@ from decisionlang.inference.metric import Dense, Split
 SHORT, SETTLING = 150, 30
 NEAR_NORMAL, VERY_NEAR_NORMAL = 0.15, 0.03  # Limits on the misfit.
 WINDOWS = (15, 20, 30, 50, 85, 150, 300)
+MANY = 150  # Above this dimension, a short run cannot measure the misfit.
+EASY_WINDOW, EASY_STEPS = 85, 10
 FINAL, PROBE, CHECK = 150, 10, 300
 SPLIT_WINDOWS, SPLIT_TARGET, FEW_STEPS = (20, 60, 60), 0.8, 40
 SPLIT = sum(SPLIT_WINDOWS)
@@ -28,7 +30,7 @@ class Warmup:
 
 def run(chain: Chain, draws: int, at_mode: bool, expect: Callable[[int], None]) -> tuple[Draws, Warmup]:
     """Warm up and draw. `expect` hears how many transitions are left whenever the plan changes."""
-    if isinstance(chain.metric, Split) or (at_mode and not isinstance(chain.metric, Dense)):
+    if isinstance(chain.metric, Split) or (at_mode and len(chain.point.position) > MANY):
         expect(SPLIT + draws)
         if _tuned_briefly(chain) and (kept := chain.keep_unless_divergent(draws)) is not None:
             return kept, Warmup("short", chain.transitions - draws, SPLIT_TARGET)
@@ -40,7 +42,8 @@ def run(chain: Chain, draws: int, at_mode: bool, expect: Callable[[int], None]) 
             if (kept := chain.keep_unless_divergent(draws)) is not None:
                 return kept, Warmup("short", chain.transitions - draws, None)
     expect(sum(WINDOWS) + FINAL + PROBE + draws)
-    _learn_metric(chain)
+    _learn_metric(chain, may_stop_early=at_mode)
+    expect(FINAL + PROBE + draws)
     target = USUAL_TARGET
     _learn_step(chain, target)
     if (kept := chain.keep_unless_divergent(draws)) is None:
@@ -57,7 +60,7 @@ def _normal_steps(chain: Chain) -> Iterator[float]:
     1.1, or 7 of about 0.6. Tuning for an acceptance rate tends to land in the trough between the two.
     """
     size = len(chain.point.position)
-    chain.step = careful = 0.6 if size <= 60 else 0.55 if size <= 150 else 0.48
+    chain.step = careful = 0.6 if size <= 60 else 0.55
     trial = chain.warm(SHORT)
     if trial.stats["diverging"][SETTLING:].any() or trial.stats["acceptance_rate"][SETTLING:].mean() < 0.65:
         return
@@ -69,14 +72,24 @@ def _normal_steps(chain: Chain) -> Iterator[float]:
 
 
 def _tuned_briefly(chain: Chain) -> bool:
-    """Whether the fitted coordinates of a hierarchical model are good enough to need little more."""
+    """Whether the first metric of a large or hierarchical model is good enough to need little more."""
     settling, measuring, last = SPLIT_WINDOWS
     chain.step = min(0.6, 1.5 * len(chain.point.position) ** -0.25)
     chain.warm(settling, SPLIT_TARGET)
     window = chain.warm(measuring, SPLIT_TARGET)
     if isinstance(chain.metric, Split):
         chain.metric = chain.metric.refitted(window.positions, window.gradients)
-    return bool(chain.warm(last, SPLIT_TARGET).stats["n_steps"][last // 2 :].mean() < FEW_STEPS)
+    steps = chain.warm(last, SPLIT_TARGET).stats["n_steps"]
+    chain.step = _off_the_orbit(chain.step)
+    return bool(np.median(steps[last // 2 :]) < FEW_STEPS)
+
+
+def _off_the_orbit(step: float) -> float:
+    """Where a tree falls just short of half an orbit, its double spans a whole one and misses the U-turn."""
+    for steps in (7, 15, 31):
+        if 0.86 < (part := step * steps / np.pi) < 1.04:
+            return (1.04 if part > 0.97 else 0.86) * np.pi / steps
+    return step
 
 
 def _misfit(chain: Chain, positions: np.ndarray, gradients: np.ndarray) -> float:
@@ -86,11 +99,15 @@ def _misfit(chain: Chain, positions: np.ndarray, gradients: np.ndarray) -> float
     return float(np.linalg.norm(residuals - residuals.mean(axis=0), ord=2) ** 2 / len(residuals))
 
 
-def _learn_metric(chain: Chain) -> None:
+def _learn_metric(chain: Chain, may_stop_early: bool) -> None:
     for count in WINDOWS:
         window = chain.warm(count, 0.8)
         if len(np.unique(window.stats["lp"])) > 3:
             chain.metric = chain.metric.refitted(window.positions, window.gradients)
+        # Short trees show that the metric fits already, and the long windows would add little.
+        is_easy = window.stats["n_steps"].mean() < EASY_STEPS and not window.stats["diverging"][PROBE:].any()
+        if may_stop_early and count >= EASY_WINDOW and is_easy:
+            return
 
 
 def _learn_step(chain: Chain, target: float) -> None:
