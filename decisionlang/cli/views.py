@@ -47,7 +47,8 @@ def show_scores(scores: Mapping[str, Any], by: str | None) -> None:
             _group_heading(position, by, label)
             show_scores(group, None)
         return
-    print(f"log-likelihood {cell(scores['log_likelihood'], '.3f')} on {counted(scores['rows'], 'row')}")
+    name = "conditional log-likelihood" if scores.get("conditional") else "log-likelihood"
+    print(f"{name} {cell(scores['log_likelihood'], '.3f')} on {counted(scores['rows'], 'row')}")
     for title, key in (("decision", "decisions"), ("truth", "truth")):
         rows = [
             [name, cell(score["rows"]), cell(score["accuracy"], ".2%"), cell(score["log_loss"], ".4f")]
