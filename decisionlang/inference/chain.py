@@ -68,10 +68,11 @@ class Chain:
                 self.kept = None
                 return None
             rows = slice(done, done + len(table))
-            positions[rows], _, stats[:, rows] = self._split(self._advance(table))
+            positions[rows], _, stats[:, rows] = self._split(table)
             done += len(table)
             named = dict(zip(STATS, stats[:, :done], strict=True))
             self.kept = Draws(positions[:done], np.empty((0, self._size)), named)
+            self._advance(table)  # Last, so that no draw is counted before it is kept.
         return self.kept
 
     def _split(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
