@@ -43,6 +43,11 @@ def store(shelf: str, key: str, encode: Callable[[], bytes]) -> None:
         _evict(folder)
 
 
+def discard(shelf: str, key: str) -> None:
+    with contextlib.suppress(OSError):
+        (_folder(shelf) / key).unlink()
+
+
 def _folder(shelf: str) -> Path:
     root = os.environ.get("DECISIONLANG_CACHE")
     if root == "":

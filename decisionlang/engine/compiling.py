@@ -33,6 +33,15 @@ _lock = threading.Lock()
 # Threads that want the same program wait for the first of them instead of compiling it again.
 _building = [threading.Lock() for _ in range(64)]
 _compilations = 0
+_this_thread = threading.local()
+
+
+def _note_event(event: str, **_: Any) -> None:
+    if event == "/jax/compilation_cache/cache_hits":
+        _this_thread.hit_jax_cache = True
+
+
+jax.monitoring.register_event_listener(_note_event)
 
 
 class Executable:
@@ -41,12 +50,30 @@ class Executable:
     It returns device arrays. Convert them with `np.asarray`: outside 64-bit mode JAX would round them.
     """
 
-    def __init__(self, flat: jax.stages.Compiled) -> None:
-        self._flat = flat
+    def __init__(
+        self, flat: jax.stages.Compiled, rebuild: Callable[[], jax.stages.Compiled] | None = None
+    ) -> None:
+        """Code from disk may load and yet not run, so it comes with `rebuild` until it has run once."""
+        self._flat, self._rebuild = flat, rebuild
+        self._first_call = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
+        leaves = jax.tree.leaves(args)
         with jax.enable_x64(True):
-            return self._flat(*jax.tree.leaves(args))
+            if self._rebuild:
+                with self._first_call:
+                    if self._rebuild:
+                        return self._try_out(leaves, self._rebuild)
+            return self._flat(*leaves)
+
+    def _try_out(self, leaves: list[Any], rebuild: Callable[[], jax.stages.Compiled]) -> Any:
+        try:
+            result = jax.block_until_ready(self._flat(*leaves))
+        except jax.errors.JaxRuntimeError:
+            self._flat = rebuild()
+            result = self._flat(*leaves)
+        self._rebuild = None
+        return result
 
 
 class Program:
@@ -72,31 +99,48 @@ class Program:
         with _float64():
             types = [jax.typeof(leaf) for leaf in leaves]
         setting = (_machine(), sorted(self._options.items()), tree, types)
+        self._function = lambda *flat: fn(*jax.tree.unflatten(tree, flat))
+        self._leaves, self._is_keyed = leaves, key is not None
         self._ready = None
         self.is_plain = False
         """Known to need nothing from XLA's runtime, so that a loop around it can be `as_one_kernel`."""
         if key is not None:
             self.key = _digest(key, *setting)
-            self._ready = _recall(self.key)
+            self._ready = self._recall()
             if self._ready is not None:
                 return
-        with _float64():
-            # Dropping unused arguments would give different functions the same text.
-            flat = jax.jit(lambda *flat: fn(*jax.tree.unflatten(tree, flat)), keep_unused=True)
-            self._lowered = flat.lower(*leaves)
-        text = self._lowered.as_text()
-        # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
-        self._storable = key is None or "lapack_" not in text
+        text = self._lower()
         if key is None:
             self.is_plain = not _RUNTIME_CALLS.search(text)
             self.key = _digest(text, _constants(self._lowered), self._lowered.out_tree, *setting)
 
     def compile(self) -> Executable:
         with _building[hash(self.key) % len(_building)]:
-            return self._ready or _recall(self.key) or self._build()
+            return self._ready or self._recall() or _remember(self.key, Executable(self._build()))
 
-    def _build(self) -> Executable:
+    def _lower(self) -> str:
+        with _float64():
+            # Dropping unused arguments would give different functions the same text.
+            self._lowered = jax.jit(self._function, keep_unused=True).lower(*self._leaves)
+        text = self._lowered.as_text()
+        # LAPACK is linked while lowering, so a process that skipped that step could not run the program.
+        self._storable = not self._is_keyed or "lapack_" not in text
+        return text
+
+    def _recall(self) -> Executable | None:
+        executable = _memory.get(self.key)
+        if executable is None and (flat := cache.load(_SHELF, self.key, _decode)) is not None:
+            executable = Executable(flat, self._rebuild)
+        return None if executable is None else _remember(self.key, executable)
+
+    def _rebuild(self) -> jax.stages.Compiled:
+        cache.discard(_SHELF, self.key)
+        self._lower()
+        return self._build()
+
+    def _build(self) -> jax.stages.Compiled:
         global _compilations
+        _this_thread.hit_jax_cache = False
         with _float64():
             try:
                 flat = self._lowered.compile(self._options)
@@ -106,9 +150,10 @@ class Program:
                 flat = self._lowered.compile()  # The options only tune speed, and XLA may retire them.
         with _lock:
             _compilations += 1
-        if self._storable:
+        # What JAX loaded from a cache of its own is serialised without its machine code.
+        if self._storable and not _this_thread.hit_jax_cache:
             cache.store(_SHELF, self.key, lambda: pickle.dumps(serialize_executable.serialize(flat)))
-        return _remember(self.key, Executable(flat))
+        return flat
 
 
 def compiled(
@@ -213,15 +258,9 @@ def _remember(key: str, executable: Executable) -> Executable:
     return executable
 
 
-def _recall(key: str) -> Executable | None:
-    executable = _memory.get(key) or cache.load(_SHELF, key, _decode)
-    return None if executable is None else _remember(key, executable)
-
-
-def _decode(payload: bytes) -> Executable:
+def _decode(payload: bytes) -> jax.stages.Compiled:
     code, in_tree, out_tree = pickle.loads(payload)
     with _float64():
-        flat = serialize_executable.deserialize_and_load(
+        return serialize_executable.deserialize_and_load(
             code, in_tree, out_tree, backend=_device().client, execution_devices=[_device()]
         )
-    return Executable(flat)

@@ -1,4 +1,5 @@
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import serialize_executable
+from jax.experimental.compilation_cache import compilation_cache as jax_cache
 
 from decisionlang import cache as disk_cache
 from decisionlang.engine import compiling
@@ -110,3 +113,30 @@ def test_both_caches_are_bounded(cache, monkeypatch):
     before = compilations()
     compiled(lambda x: x + 2, X)
     assert compilations() - before == 1
+
+
+@pytest.mark.parametrize("key", [None, "add one"])
+def test_an_entry_that_loads_but_does_not_run_is_replaced(cache, key):
+    compiles(key=key)
+    (entry,) = cache.iterdir()
+    # Serialising what was itself loaded leaves the machine code out.
+    loaded = disk_cache.load("compiled", entry.name, compiling._decode)
+    disk_cache.store("compiled", entry.name, lambda: pickle.dumps(serialize_executable.serialize(loaded)))
+    assert [compiles(key=key), compiles(key=key)] == [1, 0]
+
+
+def test_what_jax_loads_from_its_own_cache_is_not_stored(cache, tmp_path):
+    least = jax.config.jax_persistent_cache_min_compile_time_secs
+    before = jax.config.jax_compilation_cache_dir
+    try:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax_cache.set_cache_dir(str(tmp_path / "jax"))
+        jax_cache.reset_cache()
+        compiles()
+        (entry,) = cache.iterdir()
+        entry.unlink()
+        assert [compiles(), compiles()] == [1, 1] and not list(cache.iterdir())
+    finally:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
+        jax_cache.set_cache_dir(before)
+        jax_cache.reset_cache()
