@@ -54,7 +54,8 @@ class Meaning:
 def _as_written(span: Span) -> str:
     """With the comment beside it."""
     text = span.source.text
-    lines = (text[span.start : span.end] + text[span.end :].partition("\n")[0]).splitlines()
+    whole = text[span.start : span.end] + text[span.end :].partition("\n")[0]
+    lines = [line.removesuffix("\r") for line in whole.split("\n")]
     return "\n".join(lines[:_LONGEST_DECLARATION] + ["  …"] * (len(lines) > _LONGEST_DECLARATION))
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import importlib.metadata
+import io
 import os
+import sys
 
 from lsprotocol import types
 from pygls import uris
@@ -29,6 +31,11 @@ _KINDS = {
     "keyword": types.CompletionItemKind.Keyword,
 }
 
+# pygls also ends a line at U+2028, a form feed and the like. The protocol, and so the editor, does not.
+TextDocument.lines = property(  # type: ignore[method-assign, assignment]
+    lambda document: io.StringIO(document.source, newline="").readlines()
+)
+
 
 def _path(uri: str) -> str:
     """A buffer that was never saved goes by its URI."""
@@ -40,6 +47,13 @@ class Server(LanguageServer):
         super().__init__("decisionlang", importlib.metadata.version("decisionlang"))
         self._marked: set[str] = set()
         self._waiting: asyncio.TimerHandle | None = None
+        self.is_shut_down = self.was_told_to_exit = False
+
+    def serve(self) -> bool:
+        """Whether the end was orderly: the protocol asks for `shutdown` before `exit`."""
+        # pygls closes the stream that it writes to.
+        self.start_io(stdout=os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+        return self.is_shut_down or not self.was_told_to_exit
 
     def sources(self) -> Sources:
         return Sources({_path(uri): each.source for uri, each in self.workspace.text_documents.items()})
@@ -88,6 +102,16 @@ class Server(LanguageServer):
 
 
 server = Server()
+
+
+@server.feature(types.SHUTDOWN)
+def shut_down(*_: object) -> None:
+    server.is_shut_down = True
+
+
+@server.feature(types.EXIT)
+def leave(*_: object) -> None:
+    server.was_told_to_exit = True
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)

@@ -129,6 +129,7 @@ def editor(tmp_path_factory):
             await asyncio.wait_for(editor.client.stop(), 30)
 
         runner.run(leave())
+        assert editor.client._server.returncode == 0
 
 
 def test_diagnostics_are_the_compilers_and_follow_the_typing(editor):
@@ -208,3 +209,22 @@ def test_formatting(editor):
 def test_without_pygls_the_command_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "pygls", None)
     assert main(["lsp"]) == 2 and "pip install '.[lsp]'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mark", "\u2028\u2029\x85\x0b\x0c\x1c\x1d\x1e")
+def test_only_line_feeds_and_returns_end_a_line(editor, mark):
+    text = f"# one{mark}two\r\nweight w ~ normal(0, 1)\ndecision go: bool ~ logistic(w)\n"
+    (editor.folder / "marks.dec").touch()
+    editor.write("marks.dec", text)
+    document = types.VersionedTextDocumentIdentifier(version=3, uri=editor.uri("marks.dec"))
+    place = types.Range(types.Position(2, 29), types.Position(2, 30))
+    change = types.DidChangeTextDocumentParams(document, [types.TextDocumentContentChangePartial(place, "z")])
+    editor.notify("text_document_did_change", change, "marks.dec")
+    assert [(each.range, each.message) for each in editor.marks[document.uri]] == [
+        (place, "`z` is not declared")
+    ]
+    (edit,) = editor.wait("text_document_formatting", editor.formatting("marks.dec"))
+    assert edit.new_text == text.replace("\r", "").replace("(w)", "(z)") and edit.range.end.line == 3
+    with pytest.raises(dl.SpecError, match=":3:30"):
+        dl.compile(edit.new_text)
+    editor.close("marks.dec")

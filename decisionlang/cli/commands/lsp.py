@@ -7,13 +7,14 @@ import importlib.util
 import click
 
 from decisionlang.cli.plumbing import example
+from decisionlang.cli.status import Status
 from decisionlang.errors import UsageError
 
 
 @click.command("lsp", epilog=example("lsp"))
 # Some editors pass this flag to every server.
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
-def command() -> None:
+def command() -> Status:
     """Run the language server, for an editor.
 
     Over standard input and output, it gives errors as you type, types on hover, go to definition, completion
@@ -24,4 +25,4 @@ def command() -> None:
         raise UsageError.of("the language server needs pygls, which is not installed", hint=hint)
     from decisionlang.lsp.server import server
 
-    server.start_io()
+    return Status.DONE if server.serve() else Status.FAULT
