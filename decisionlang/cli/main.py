@@ -14,7 +14,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 from typing import NoReturn
 
-from decisionlang.cli.status import Status, saving_work
+from decisionlang.cli.status import Status, on_first_sigterm, saving_work, terminated
 
 COMPLETION_VARIABLE = "_DECISIONLANG_COMPLETE"
 
@@ -35,7 +35,7 @@ def run() -> NoReturn:
         with suppress(OSError):
             stream.flush()
     # Every file is closed by now. Unloading JAX is slow, and would wait for chains that Ctrl-C abandoned.
-    os._exit(status)
+    os._exit(Status.TERMINATED if status == Status.INTERRUPTED and terminated.is_set() else status)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -86,16 +86,16 @@ def _watch_for_interrupts() -> None:
     ends = socket.socketpair()
     ends[1].setblocking(False)
     signal.set_wakeup_fd(ends[1].fileno())
+    signal.signal(signal.SIGTERM, on_first_sigterm(signal.default_int_handler))
     threading.Thread(target=_end_after_interrupt, args=(ends,), daemon=True).start()
 
 
 def _end_after_interrupt(ends: tuple[socket.socket, socket.socket]) -> None:
     """A command that is saving its work is spared the first time."""
-    interrupts = 0
-    while interrupts < 1 + saving_work.is_set():
-        if count := ends[0].recv(16).count(signal.SIGINT):
-            interrupts += count
-            time.sleep(_SECONDS_TO_UNWIND)
+    seen = b""
+    while seen.count(signal.SIGINT) + (signal.SIGTERM in seen) < 1 + saving_work.is_set():
+        seen += ends[0].recv(16)
+        time.sleep(_SECONDS_TO_UNWIND)
     if os.isatty(2):
         os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR)
-    os._exit(Status.INTERRUPTED)
+    os._exit(Status.TERMINATED if signal.SIGTERM in seen else Status.INTERRUPTED)

@@ -6,14 +6,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from decisionlang.cli import options
-from decisionlang.cli.status import saving_work
+from decisionlang.cli.status import on_first_sigterm, saving_work
 from decisionlang.cli.terminal import progress_bar
 
 Progress = Callable[[str, int, int], None]
@@ -58,16 +58,14 @@ def keeping_work() -> Iterator[Callable[[], AbstractContextManager[Progress]]]:
         if not (is_done and is_first):
             raise KeyboardInterrupt
 
-    before = signal.getsignal(signal.SIGINT)
-    if not callable(before) or threading.current_thread() is not threading.main_thread():
-        yield watched
-        return
+    handlers = {signal.SIGINT: interrupt, signal.SIGTERM: on_first_sigterm(interrupt)}
+    is_main = threading.current_thread() is threading.main_thread()
     saving_work.clear()
-    signal.signal(signal.SIGINT, interrupt)
-    try:
+    with ExitStack() as undo:
+        for number, handler in handlers.items():
+            if is_main and callable(signal.getsignal(number)):
+                undo.callback(signal.signal, number, signal.signal(number, handler))
         yield watched
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def destination(path: str, incomplete: bool) -> str:
