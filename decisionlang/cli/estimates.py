@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -101,7 +101,9 @@ def _in_brief(header: Sequence[str], fits: Sequence[tuple[list[str], Fit]]) -> N
 def _ranges(quantity: Quantity, sampled: bool) -> Iterable[list[str]]:
     for name, entries in quantity.by_player():
         estimates = [entry.statistics.median if sampled else entry.draws[0, 0] for entry in entries]
-        quartiles = np.quantile(estimates, np.linspace(0, 1, 5), method="nearest")
+        # There is no interpolating between infinities.
+        method: Literal["linear", "nearest"] = "linear" if np.isfinite(estimates).all() else "nearest"
+        quartiles = np.quantile(estimates, np.linspace(0, 1, 5), method=method)
         row = [f"{name} per {quantity.per}", cell(len(entries)), *map(cell, quartiles.tolist())]
         if sampled:
             row.append(number(np.fmin.reduce([each.statistics.bulk_ess for each in entries]), "ess"))
