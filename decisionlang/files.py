@@ -8,7 +8,7 @@ import math
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +25,14 @@ UNPACKED_BYTES = limits.TABLE_BYTES // 4
 _TEXT_BYTES = limits.TABLE_BYTES // 32
 _ORDINARY_PACKING = 30
 _BYTES_PER_READ = 1 << 24
+_FORMAT_ENDINGS = frozenset(
+    """.csv .tsv .tab .parquet .pq .jsonl .ndjson .json .geojson .xml .yaml .yml .toml .psv .arff
+    .xlsx .xls .xlsm .xlsb .ods .numbers .feather .arrow .ipc .orc .avro .db .sql .sqlite .sqlite3 .duckdb
+    .dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata .fst .qs .jasp .omv .mat .npy .npz .pkl .pickle .zarr
+    .nc .nc4 .h5 .hdf .hdf5 .tex .latex .typ .md .markdown .rmd .qmd .rst .org .html .htm .pdf .rtf .doc .docx
+    .odt .ppt .pptx .ipynb .png .svg .jpg .jpeg .gif .tif .tiff .eps .ps .webp .dec .py .r
+    .dbf .gz .zip .bz2 .xz .zst .lz4 .7z .rar .tar .tgz""".split()  # noqa: SIM905
+)
 
 _reserved: list[FilePath] = []
 
@@ -107,6 +115,15 @@ def _transcoded(raw: bytes) -> bytes | None:
 
 def read_text(path: FilePath, error: type[DecisionError]) -> str:
     return as_utf8(read_bytes(path, error, _TEXT_BYTES), path, error).decode()
+
+
+def check_ending(path: FilePath, what: str, endings: Sequence[str], hint: str | None = None) -> None:
+    """Refuses a name that promises another format than one of these."""
+    ending = Path(path).suffix.lower()
+    if ending in _FORMAT_ENDINGS and ending not in endings:
+        raise UsageError.of(
+            f"cannot write {what} as `{ending}`", hint=hint or f"end the name in {endings[0]}"
+        )
 
 
 def check_destination(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:

@@ -14,9 +14,9 @@ import polars as pl
 from decisionlang import files
 from decisionlang.data.formats import spreadsheet_text
 from decisionlang.data.table import as_text
-from decisionlang.errors import UsageError
 
 _FORMATS = {
+    ".csv": "csv",
     ".tsv": "tsv",
     ".tab": "tsv",
     ".parquet": "parquet",
@@ -24,18 +24,14 @@ _FORMATS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".zip", ".feather", ".arrow", ".dta", ".sav", ".rds", ".nc")
 _ROWS_PER_WRITE = 100_000
 
 
 def table_format(path: files.FilePath) -> str:
     """The format for a path; call it before long work, as it refuses those that cannot be written."""
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    if suffix in _NOT_WRITTEN:
-        raise UsageError.of(
-            f"cannot write a table as `{suffix}`", hint="end the name in .csv, .tsv, .parquet or .jsonl"
-        )
-    return _FORMATS.get(suffix, "csv")
+    name = Path(Path(path).name.lower().removesuffix(".gz"))
+    files.check_ending(name, "a table", list(_FORMATS), "end the name in .csv, .tsv, .parquet or .jsonl")
+    return _FORMATS.get(name.suffix, "csv")
 
 
 def write_table(frame: pl.DataFrame, path: files.FilePath | None) -> None:

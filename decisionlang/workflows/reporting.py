@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from decisionlang.errors import UsageError
-from decisionlang.files import FilePath, replacing, reserving
+from decisionlang.files import FilePath, check_ending, replacing, reserving
 from decisionlang.results.digest import Digest
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.pages import render
@@ -29,6 +29,7 @@ def report(fit: Any, path: FilePath, data: Any = None, *, seed: int = 0) -> Path
             f"`{path}` is a saved fit, and would be overwritten", hint="end the name in `.html`"
         )
     with reserving(path, [each for each in (fit, data) if isinstance(each, str | os.PathLike)]):
+        check_ending(path, "a report", [".html", ".htm"])
         page = _page(as_fit(fit), data, whole_number(seed, "seed", 0))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")

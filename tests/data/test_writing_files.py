@@ -32,9 +32,11 @@ def test_formulas_stay_text_and_numbers_stay_numbers(capsys):
     assert capsys.readouterr().out == 'id,x,said\n\'=1+1,-1.5,a\n-3,,"a, b"\n'
 
 
-def test_a_format_that_cannot_be_written_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="xlsx"):
-        write_table(pl.DataFrame({"x": [1]}), tmp_path / "out.xlsx")
+@pytest.mark.parametrize("name", ["t.xlsx", "t.tex", "t.MD", "t.html", "t.csv.bz2", "t.tex.gz", "t.RData"])
+def test_a_format_that_cannot_be_written_is_refused(tmp_path, name):
+    with pytest.raises(UsageError, match="cannot write a table as"):
+        write_table(pl.DataFrame({"x": [1]}), tmp_path / name)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
