@@ -200,6 +200,7 @@ def _missing(checker: Checker, call: tree.Call) -> Node:
     value = maps.named(checker, call.arguments[0]) or checker.check(call.arguments[0], NUMBER)
     if value.type.kind is Kind.DISTRIBUTION:
         raise Mismatch("a distribution cannot be missing")
+    value = checker.scope.as_observed(value)
     blank = apply("blank", value)
     return apply("or", blank, apply("<", value, nodes.ZERO)) if value.type.options else blank
 

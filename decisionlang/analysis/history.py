@@ -9,9 +9,15 @@ from decisionlang.errors import Span, SpecError, did_you_mean, listed
 from decisionlang.graph import nodes
 from decisionlang.graph.conversions import refuse_slots
 from decisionlang.graph.nodes import Node, Role, Variable, apply
-from decisionlang.graph.story import Carry, Story
+from decisionlang.graph.story import Carry, Factor, Story
 from decisionlang.ops.types import BOOL, NUMBER, OptionSet
 from decisionlang.syntax import tree
+
+
+def _blank_where(flag: Variable, decision: Variable) -> Node:
+    """A decision that is yet to be forecast has no value either, so the flag alone must tell."""
+    filled = nodes.choose(apply("blank", decision), nodes.constant(0, decision.type), decision)
+    return nodes.choose(flag, nodes.constant(float("nan"), decision.type), filled)
 
 
 class History:
@@ -21,6 +27,8 @@ class History:
         """Whether a `group` or `order` statement was at fault."""
         self._keys: dict[str, Node] = {}
         self._lags: dict[str, tuple[list[Variable], Variable | None]] = {}
+        self._blank: dict[str, Variable] = {}
+        self._was_blank: dict[str, Variable] = {}
 
     def declare(self, statement: tree.Group | tree.Order) -> None:
         story, is_group = self.story, isinstance(statement, tree.Group)
@@ -72,6 +80,27 @@ class History:
         refuse_slots("`previous`", value.type.options, *value.axes)
         return value, apply("and", exists, happened) if happened else exists
 
+    def as_observed(self, node: Node) -> Node:
+        """`node`, but undefined where it needs a blank decision, whatever value is being summed over."""
+        flags: dict[Variable, Variable] = {}
+        for decision in self.story.decisions:
+            if node.reads.intersection(decision.variables):
+                flags |= dict.fromkeys(decision.variables, self._is_blank(decision))
+        for name, (values, happened) in self._lags.items():
+            if isinstance(self.scope.statements.get(name), tree.Decision) and node.reads.intersection(values):
+                flag = Variable(f"missing(previous({name}))", Role.PREVIOUS, BOOL, values[0].span)
+                flags |= dict.fromkeys(
+                    filter(None, [*values, happened]), self._was_blank.setdefault(name, flag)
+                )
+        return nodes.substituted(node, {each: _blank_where(flag, each) for each, flag in flags.items()})
+
+    def _is_blank(self, decision: Factor) -> Variable:
+        if decision.name not in self._blank:
+            flag = Variable(f"missing({decision.name})", Role.DECISION, BOOL, decision.variables[0].span)
+            self._blank[decision.name] = flag
+            self.story.unobserved[flag] = apply("blank", decision.variables[0])
+        return self._blank[decision.name]
+
     def _declared_many(self, name: tree.Name) -> OptionSet | None:
         statement = self.scope.statements.get(name.text)
         return (
@@ -116,3 +145,12 @@ class History:
             else:
                 pairs = [(values[0], self._keys.get(name) or self.scope.values[name])]
             story.carries += [Carry(variable, source, level) for variable, source in pairs if variable]
+
+    def connect_blanks(self) -> None:
+        """After all other carries, so that theirs keep their places in a saved tracker."""
+        story = self.story
+        story.carries += [
+            Carry(self._was_blank[each.name], self._is_blank(each), len(story.opens) - 1)
+            for each in story.decisions
+            if each.name in self._was_blank
+        ]

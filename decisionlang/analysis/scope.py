@@ -59,6 +59,7 @@ class Scope:
         self.columns: dict[tuple[str, Kind, str | None], Feature] = {}
         self.used: list[tree.Name] = []
         self.previous: Callable[[tree.Name], tuple[Node, Node]] | None = None
+        self.as_observed: Callable[[Node], Node] = lambda node: node
         self._owners: dict[str, dict[OptionSet, int]] = {}
         self._options = self._entries = 0
 

@@ -84,7 +84,7 @@ class _Builder:
         self.scope = Scope(sizes=sizes)
         self.checker = Checker(self.scope)
         self.history = History(self.story, self.scope)
-        self.scope.previous = self.history.previous
+        self.scope.previous, self.scope.as_observed = self.history.previous, self.history.as_observed
         self.scope.statements = {name: each for each in statements[::-1] for name in _introduced(each)}
         self.carrier = Carrier(self.checker, self.history, learned)
         self.long = next((each for each in statements if isinstance(each, tree.Long)), None)
@@ -112,6 +112,7 @@ class _Builder:
         self.history.connect()
         self.story.features += self.scope.columns.values()
         self.carrier.connect()
+        self.history.connect_blanks()
         maps.note_summaries(self.story)
         return self.story
 

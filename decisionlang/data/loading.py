@@ -69,6 +69,7 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
         raise
     dataset = read(order)
     dataset.values.update(_boundaries(dataset.story, opens))
+    dataset.values.update(_never_blank(dataset.story, reading, hidden))
     dataset.messages[:0] = left_out + warnings + notes_on_letter_case(dataset)
     if reading.row_weights:
         dataset = replace(dataset, row_weights=read_row_weights(dataset, dataset.named[reading.row_weights]))
@@ -100,6 +101,16 @@ def _counted(rows: selection.Rows, order: Array, reading: Reading) -> Array:
     if not (counted := rows.holds(reading.score_where, order)).any():
         raise DataError.of("this condition leaves no row to count", reading.score_where.span)
     return counted
+
+
+def _never_blank(story: Story, reading: Reading, hidden: set[str]) -> dict[Node, Array]:
+    """A decision that is yet to be drawn or forecast has not gone missing."""
+    to_come = {
+        decision.variables[0]
+        for decision in story.decisions
+        if reading.to_simulate or (reading.to_predict and decision.name in hidden)
+    }
+    return {flag: np.zeros(1) for flag, node in story.unobserved.items() if node.reads & to_come}
 
 
 def _boundaries(story: Story, opens: Array) -> dict[Node, Array]:

@@ -108,6 +108,8 @@ def known_source(story: Story, carry: Carry) -> Node:
 def resolve(story: Story, values: dict[Node, Array], count: int, compile: Compile | None) -> None:
     """Adds each decision, and all that is carried without weights, to `values`."""
     definitions = {variable: node for each in story.decisions for variable, node in settled(each).items()}
+    # What was observed stays so, whatever a what-if changes afterwards.
+    definitions |= {flag: node for flag, node in story.unobserved.items() if flag not in values}
     definitions |= {
         carry.variable: known_source(story, carry)
         for carry in story.carries

@@ -62,7 +62,7 @@ class Executable:
         with jax.enable_x64(True):
             if self._rebuild:
                 with self._first_call:
-                    if self._rebuild:
+                    if self._rebuild is not None:
                         return self._try_out(leaves, self._rebuild)
             return self._flat(*leaves)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -277,6 +277,15 @@ def redo(node: Node, table: Node) -> Node:
 def rebuilt(node: Node, args: Sequence[Node], *gained: OptionSet) -> Node:
     """The same operation on other arguments, of which some may have gained these last axes."""
     return _make(node.op, args, node.type.over((*node.axes, *gained)), node.detail)
+
+
+def substituted(node: Node, replacements: Mapping[Node, Node]) -> Node:
+    """With these variables replaced by values of the same types."""
+    found = dict(replacements)
+    for part in descend([node], lambda part: part.reads.isdisjoint(replacements)):
+        if part.args and not part.reads.isdisjoint(replacements):
+            found[part] = rebuilt(part, [found.get(arg, arg) for arg in part.args])
+    return found.get(node, node)
 
 
 def indicators(value: Node) -> Node:

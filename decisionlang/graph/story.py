@@ -190,6 +190,11 @@ class Story:
     factors: list[Factor] = field(default_factory=list)
     responses: list[Response] = field(default_factory=list)
     carries: list[Carry] = field(default_factory=list)
+    unobserved: dict[Variable, Node] = field(default_factory=dict)
+    """For each decision that `missing` reads: a bool that says its cell is blank, and how to tell.
+
+    It is a fact of the data, so it keeps its value where the decision is summed out.
+    """
     reports: list[Marked] = field(default_factory=list)
     values: dict[str, Marked] = field(default_factory=dict)
     """What `--show` can name: each `let`, and each memory as the row finds it."""

@@ -92,6 +92,6 @@ def _whole_times(dataset: Dataset) -> Array:
 def _variables(story: Story) -> list[Variable]:
     """In an order that does not depend on the sizes of the sets."""
     found = [each.variable for each in story.features] + [each.variable for each in story.weights]
-    found += [each.variable for each in story.carries]
+    found += [*(each.variable for each in story.carries), *story.unobserved]
     found += [each for factor in story.factors for each in (*factor.variables, factor.cell)]
     return [*found, *story.opens, *story.closes, *([story.long.present] if story.long else [])]

@@ -104,8 +104,8 @@ def restore(
         )
         for position, count, columns, belief in record["beliefs"]
     )
-    cells = dict(zip(found.variables, record["row"], strict=True))
-    row = {variable: _restored(variable, text) for variable, (text, _) in cells.items()}
+    cells = dict(zip(found.variables, record["row"], strict=False))
+    row = found.moment.row | {variable: _restored(variable, text) for variable, (text, _) in cells.items()}
     found.moment = tracker.Moment(
         opening, now, row, frozenset(each for each, (_, given) in cells.items() if given)
     )

@@ -57,6 +57,7 @@ class Observations:
         story = self.story
         found = {each.variable: np.full((*each.variable.type.shape, 1), np.nan) for each in story.features}
         found |= {each.variable: feature_value("", each, NEWCOMER) for each in self._keys}
+        found |= dict.fromkeys(story.unobserved, np.zeros(1))
         return found | ({story.long.present: np.ones((len(story.long.options), 1))} if story.long else {})
 
     def lasting(self, level: int | None) -> list[Variable]:

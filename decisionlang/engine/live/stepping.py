@@ -114,7 +114,7 @@ class Stepper:
             self.live.append(live.get(factor, self.live[-1]))
         self._settled = {
             each: node for decision in story.decisions for each, node in settled(decision).items()
-        }
+        } | story.unobserved
         self.known_carries = [carry for carry in story.carries if carry.variable.role is not Role.STATE]
         sources = [known_source(story, carry) for carry in self.known_carries]
         self.carry_inputs = self._inputs(each for source in sources for each in source.reads)

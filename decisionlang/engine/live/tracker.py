@@ -44,7 +44,8 @@ class Tracker:
         wanted = (each for mark in graph.story.values.values() for each in mark.node.reads)
         story = self.story = without_idle_updates(graph.story, wanted)
         self.stepper, self._observations = Stepper(FactorGraph(story), weights), Observations(story)
-        self._blank = {each: value.tobytes() for each, value in self._observations.unsaid().items()}
+        unsaid = self._observations.unsaid().items()
+        self._blank = {each: value.tobytes() for each, value in unsaid if each not in story.unobserved}
         self._blank |= {each.cell: np.full(each.cell.type.size, np.nan).tobytes() for each in story.decisions}
         self._has_keys = any(feature.within is not None for feature in story.features)
         self._blank |= dict.fromkeys([*story.opens, *story.closes], _NO)
