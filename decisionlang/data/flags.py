@@ -8,6 +8,7 @@ import numpy as np
 
 from decisionlang.data import cells
 from decisionlang.data.listing import Listing
+from decisionlang.data.table import as_text
 from decisionlang.errors import DataError, Diagnostic
 from decisionlang.graph.story import Factor
 from decisionlang.ops.types import BOOL_OPTIONS, Array
@@ -25,6 +26,7 @@ def read_flags(listing: Listing, decision: Factor, column: str, lenient: bool) -
         fault = cells.unreadable(lines, column, listing.at[wrong], BOOL_OPTIONS, span)
         raise DataError(replace(fault, hint=_HINT))
     if decision.domain.many:
+        _refuse_partly_blank(listing, decision, column, flags, is_blank)
         return np.where(is_blank, np.nan, np.where(unreadable.any(axis=0), cells.UNREADABLE, chosen))
     faults = [_several(listing, decision, column, chosen, count > 1)] if (count > 1).any() else []
     if not lenient and len(rows := np.flatnonzero((count == 0) & ~is_blank)):
@@ -32,6 +34,20 @@ def read_flags(listing: Listing, decision: Factor, column: str, lenient: bool) -
     if faults:
         raise DataError(*faults)
     return np.where(is_blank, np.nan, np.where(count == 0, cells.UNREADABLE, chosen.argmax(axis=0)))
+
+
+def _refuse_partly_blank(
+    listing: Listing, decision: Factor, column: str, flags: Array, is_blank: Array
+) -> None:
+    """A blank beside an answer means "not chosen" only in a file that never writes 0 for that."""
+    gaps = np.isnan(flags) & listing.present & ~is_blank
+    if gaps.any():
+        lines, at = listing.lines, listing.at[gaps]
+        is_coded = as_text(lines.frame[column].gather(at)).fill_null("").str.strip_chars() != ""
+        if (flags == 0).any() or is_blank.any() or is_coded.any():
+            problem = "is blank, while other lines of its row have an answer"
+            hint = "write 0 where the option was not chosen; a row whose lines are all blank is unobserved"
+            raise DataError(lines.fault(column, at, problem, decision.cell.span, hint))
 
 
 def no_flag(listing: Listing, decision: Factor, column: str, rows: Array) -> Diagnostic:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from decisionlang.data.cells import blanks
-from decisionlang.data.dates import iso_times, parse_dates
+from decisionlang.data.cells import blanks, refuse_errors
+from decisionlang.data.dates import DAY, day_length, iso_times, parse_dates
 from decisionlang.data.numerals import parse_numbers
 from decisionlang.data.table import Table, as_text
 from decisionlang.data.words import (
@@ -31,6 +31,8 @@ class Times(NamedTuple):
     """Whole numbers, such as rounds, which may be expected to rise by one."""
     is_dated: bool
     """Dates, which never start again from one game to the next."""
+    day: int = 0
+    """For times of day, the length of a day."""
 
 
 def keys(table: Table, column: str, span: Span | None, role: str = "a group") -> tuple[np.ndarray, list[str]]:
@@ -54,6 +56,7 @@ def key_codes(
             return codes, pl.Series(values)
     positions, texts = distinct_texts(cells)
     names = as_labels(texts)
+    refuse_errors(table, column, positions, names, span)
     if table.blank or names.is_in(list(BLANK_WORDS)).any():
         refuse_blanks(table, column, span, role)
     if (rounded := names.str.contains(_ROUNDED_ID)).any():
@@ -79,7 +82,7 @@ def case_warning(table: Table, column: str, span: Span | None) -> Diagnostic | N
     if table.frame[column].dtype.is_numeric():
         return None
     positions, texts = distinct_texts(table.frame[column])
-    if not texts.str.strip_chars().str.to_lowercase().is_duplicated().any():
+    if not as_labels(texts).str.to_lowercase().is_duplicated().any():
         return None
     names = as_labels(texts).unique().sort()
     if not len(twins := names.filter(names.str.to_lowercase().is_duplicated())):
@@ -117,12 +120,11 @@ def times(table: Table, column: str, span: Span | None) -> np.ndarray:
 def read_times(table: Table, column: str, span: Span | None) -> Times:
     cells = table.frame[column]
     if cells.dtype.is_temporal() and not cells.has_nulls():
-        return Times(
-            cells.to_physical().cast(pl.Int64).to_numpy(), False, cells.dtype in (pl.Date, pl.Datetime)
-        )
+        values = cells.to_physical().cast(pl.Int64).to_numpy()
+        return Times(values, False, cells.dtype in (pl.Date, pl.Datetime), day_length(cells, values))
     if not cells.dtype.is_numeric():
         if (stamps := iso_times(cells := as_text(cells))) is not None and not table.blank:
-            return Times(stamps, False, True)
+            return Times(stamps, False, True, day_length(cells, stamps))
         cells = cells.str.strip_chars()
     if cells.dtype != pl.String or table.blank or cells.has_nulls() or cells.is_in(list(BLANK_WORDS)).any():
         refuse_blanks(table, column, span, "a place in time")
@@ -131,7 +133,7 @@ def read_times(table: Table, column: str, span: Span | None) -> Times:
     values, unreadable = parse_numbers(table, column, span)
     if 2 * len(unreadable) > len(values):
         values, is_dated = parse_dates(table, column, span)
-        return Times(values, False, is_dated)
+        return Times(values, False, is_dated, day_length(as_text(cells), values) if is_dated else DAY)
     if len(unreadable := np.flatnonzero(np.isnan(values))):
         raise DataError(
             table.fault(column, unreadable, "is not a number, as the column's other cells are", span)

@@ -6,10 +6,12 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from decisionlang.data import cells
 from decisionlang.data.keys import keys
 from decisionlang.data.table import Table
+from decisionlang.data.words import as_labels
 from decisionlang.errors import DataError
 from decisionlang.graph.labels import SEPARATOR
 from decisionlang.graph.story import Feature
@@ -37,12 +39,18 @@ def read_labels(
 
 def position_or_newcomer(labels: OptionSet, label: str) -> int:
     """In a set that was made without data, whose last option is the newcomer."""
-    return _positions(labels).get(label, len(labels) - 1)
+    return positions_of(labels).get(label, len(labels) - 1)
 
 
 @functools.lru_cache(maxsize=16)
-def _positions(labels: OptionSet) -> dict[str, int]:
-    return {label: at for at, label in enumerate(labels.options)}
+def positions_of(labels: OptionSet) -> dict[str, int]:
+    return label_positions(labels.options)
+
+
+def label_positions(labels: Sequence[str]) -> dict[str, int]:
+    """Labels that were saved may be spelled otherwise than a cell is read. An exact spelling wins."""
+    exact = {label: at for at, label in enumerate(labels)}
+    return dict(zip(as_labels(pl.Series(labels, dtype=pl.String)), range(len(labels)), strict=True)) | exact
 
 
 def _nested(table: Table, feature: Feature, columns: Sequence[str]) -> tuple[Array, list[str]]:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from decisionlang.data import grids, needs, recurrence, selection
+from decisionlang.data import cells, grids, needs, recurrence, selection
 from decisionlang.data.contradictions import check_cells
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.listing import on_a_line, runs_down
 from decisionlang.data.long_rows import LongRows
 from decisionlang.data.needs import Reading
-from decisionlang.data.notes import notes_on_decisions, notes_on_letter_case
+from decisionlang.data.notes import notes_on_decisions, notes_on_letter_case, notes_on_texts
 from decisionlang.data.reading import read_table
 from decisionlang.data.row_weights import read_row_weights
 from decisionlang.data.table import Table
 from decisionlang.data.values import CellReader
-from decisionlang.errors import DataError
+from decisionlang.errors import DataError, Diagnostic
 from decisionlang.graph.nodes import Node, Role
 from decisionlang.graph.story import Story
 from decisionlang.ops.types import Array
@@ -34,8 +36,13 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
     if reading.to_predict:
         hidden |= {each.name for each in story.decisions if found.variables[each.cell] == [None]}
         wanted = needs.wanted_by(story, reading, hidden)
+    lines = cells.with_nulls_settled(lines, needs.listing_columns(story, found.variables))
     rows = _rows(story, lines, wanted, found)
-    kept, left_out = selection.kept_rows([*story.keeps, *filter(None, [reading.where])], rows)
+    keeps = [*story.keeps, *filter(None, [reading.where])]
+    raw = [each for keep in filter(None, [*keeps, reading.score_where]) for each in keep.columns]
+    typos = notes_on_texts([*story.features, *raw], lines, found.variables)
+    with _beside(typos):
+        kept, left_out = selection.kept_rows(keeps, rows)
     rows.check(kept)
 
     def read(order: Array) -> Dataset:
@@ -45,12 +52,14 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
                 reader.story, lines, needs.wanted_by(reader.story, reading, hidden)
             ).variables
         values = reader.values(columns, hidden, reading.to_simulate)
+        with _beside(typos):
+            counted = _counted(rows, order, reading)
         return Dataset(
             reader.story,
             grids.with_tiles(reader.table, values, columns),
             order,
             values,
-            _counted(rows, order, reading),
+            counted,
             columns,
             keys=[*found.group, *found.order, *found.long[1:]],
             named=dict(zip(reading.also, found.also, strict=True)),
@@ -70,7 +79,7 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
     dataset = read(order)
     dataset.values.update(_boundaries(dataset.story, opens))
     dataset.values.update(_never_blank(dataset.story, reading, hidden))
-    dataset.messages[:0] = left_out + warnings + notes_on_letter_case(dataset)
+    dataset.messages[:0] = typos + left_out + warnings + notes_on_letter_case(dataset)
     if reading.row_weights:
         dataset = replace(dataset, row_weights=read_row_weights(dataset, dataset.named[reading.row_weights]))
     if reading.checked and not (reading.to_simulate or reading.to_predict):
@@ -78,6 +87,15 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
         check_cells(dataset)
         dataset.messages.extend(notes_on_decisions(dataset, hidden))
     return dataset
+
+
+@contextmanager
+def _beside(warnings: list[Diagnostic]) -> Iterator[None]:
+    """A text that matches no cell is the likeliest reason why a condition fails."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(*error.diagnostics, *warnings) from None
 
 
 def _rows(story: Story, lines: Table, wanted: needs.Needs, found: needs.Found) -> selection.Rows:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from decisionlang.analysis.lints import reads_decision
 from decisionlang.data import schema
 from decisionlang.data.columns import Cells, Wanted, find_columns
-from decisionlang.data.listing import on_a_line
+from decisionlang.data.listing import on_a_line, runs_down
 from decisionlang.data.table import Table
 from decisionlang.errors import DataError, Span, UsageError, did_you_mean, listed
 from decisionlang.graph.nodes import Variable
@@ -92,6 +92,15 @@ def wanted_by(story: Story, reading: Reading, hidden: set[str]) -> Needs:
         [Wanted(long.column, (long.column,), long.span), _key(long.key, long.span)] if long else [],
         [Wanted(name, (name,), shared=True) for name in reading.also],
     )
+
+
+def listing_columns(story: Story, columns: Mapping[Variable, Sequence[str | None]]) -> list[str]:
+    """Those whose cells list the options of a `many`."""
+    variables = [each.variable for each in story.features if on_a_line(story.long, each).many]
+    variables += [
+        each.cell for each in story.decisions if each.domain.many and not runs_down(story.long, each)
+    ]
+    return [column for each in variables for column in columns.get(each, ()) if column]
 
 
 def _raw(column: Feature) -> Wanted:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from mmap import mmap
 
 import numpy as np
@@ -13,6 +14,7 @@ from decisionlang.data.words import BLANK_WORDS, as_number, folded
 from decisionlang.errors import DataError, Span
 
 _SAMPLE_BYTES = 1 << 16
+_FEW_CELLS = 200
 _SPACERS = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _LEADING_GROUP = "[-+]?[1-9][0-9]{0,2}"
 _EITHER_WAY = rf"^{_LEADING_GROUP}[.,][0-9]{{3}}$"
@@ -39,7 +41,9 @@ def _proves(sample: str, mark: str, separator: str) -> bool:
 def parse_numbers(table: Table, column: str, span: Span | None) -> tuple[np.ndarray, np.ndarray]:
     """A column's values, NaN where blank or unreadable; and the rows that are unreadable."""
     cells, unreadable = table.frame[column], np.zeros(0, np.int64)
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+    if cells.dtype in (pl.Float32, pl.Float16):
+        values = widened(cells.to_numpy())
+    elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         values = as_array(cells, np.float64)
     else:
         texts = as_text(cells)
@@ -63,8 +67,25 @@ def parse_numbers(table: Table, column: str, span: Span | None) -> tuple[np.ndar
         values = as_array(parsed, np.float64)
     for code in map(as_number, table.blank):
         if code is not None:
-            values[values == (np.float32(code) if cells.dtype == pl.Float32 else float(code))] = np.nan
+            values[values == float(_as_stored(code, cells))] = np.nan
     return values, unreadable
+
+
+def _as_stored(code: Decimal, cells: pl.Series) -> Decimal | np.ndarray:
+    return widened(np.array(code, np.float32)) if cells.dtype == pl.Float32 else code
+
+
+def widened(narrow: np.ndarray) -> np.ndarray:
+    """Short floats as the decimals that they print as, so that 0.6 stays 0.6 and not 0.60000002."""
+    values = narrow.astype(float)
+    inexact = (np.floor(values) < values) | (np.abs(values) > 2 ** (np.finfo(narrow.dtype).nmant + 1))
+    if narrow.dtype == np.float32 and narrow.size > _FEW_CELLS:
+        decimals = pl.LazyFrame([narrow[inexact]]).cast(pl.String).cast(pl.Float64)
+        values[inexact] = decimals.collect(engine="streaming").to_series().to_numpy()
+    else:
+        unique, positions = np.unique(narrow[inexact], return_inverse=True)
+        values[inexact] = unique.astype(str).astype(float)[positions]
+    return values
 
 
 def _has_more_than_blanks(texts: pl.Series, parsed: pl.Series) -> bool:

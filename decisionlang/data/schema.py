@@ -69,8 +69,6 @@ def read_entry(table: Table, feature: Feature, column: str | None) -> Array:
     type, span = feature.variable.type, feature.variable.span
     if column is None:
         return np.zeros((len(feature.many), len(table)) if feature.many else len(table))
-    if feature.equals == "":
-        return cells.blanks(table, column).astype(float)
     if feature.equals is not None:
         return cells.equals_text(table, column, feature.equals, span)
     if feature.many:

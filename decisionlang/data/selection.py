@@ -79,6 +79,7 @@ def in_story_order(
         story.group_span,
         story.order_span,
         ties_matter=None if len(kept) == len(table) else is_kept[placed],
+        carried=level,
     )
     rows = found.rows if len(placed) == len(table) else placed[found.rows]
     opens = found.starts if group else (np.arange(len(rows)) == 0)[None]

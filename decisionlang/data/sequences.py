@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from decisionlang.data import time_order
 from decisionlang.data.keys import Times, key_codes, read_times
 from decisionlang.data.merging import merge
 from decisionlang.data.table import Table, as_array
@@ -36,10 +37,20 @@ def arrange(
     group_span: Span | None,
     order_span: Span | None,
     ties_matter: np.ndarray | None = None,
+    carried: int = 0,
 ) -> Arrangement:
-    """Without `order_columns`, time is the rows' order. `ties_matter` marks the rows that may not tie."""
+    """Without `order_columns`, time is the rows' order. `ties_matter` marks the rows that may not tie.
+
+    Nothing passes between the groups of level `carried`.
+    """
     codes = [_sortable(table, column, group_span) for column in group_columns]
-    clocks = [read_times(table, column, order_span) for column in order_columns or ()]
+    clocks: list[Times] = []
+    for column in order_columns or ():
+        clock, keys = (
+            read_times(table, column, order_span),
+            [*codes[: carried + 1], *(c.values for c in clocks)],
+        )
+        clocks.append(time_order.checked(table, column, clock, keys, codes[carried + 1 :], order_span))
     rows = _sorted_rows(codes + [clock.values for clock in clocks])
     is_sorted = rows is None
     rows = np.arange(len(table)) if rows is None else rows

@@ -40,6 +40,8 @@ class Table:
     """Where the files that its cells name are looked for."""
     conventions: dict[str, str] = field(default_factory=dict)
     """The decimal mark, or the order of day and month, that a column has proved. Parts share this."""
+    has_nulls: bool = False
+    """Whether the format has a null that is not the empty text."""
 
     def __len__(self) -> int:
         return self.frame.height

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from decisionlang.data.labels import positions_of
 from decisionlang.data.population import Values
 from decisionlang.data.words import label as as_label
 from decisionlang.data.words import option_finder
@@ -139,9 +140,11 @@ def _fill_by_label(
     value = value.to_dict() if hasattr(value, "to_dict") else value
     if not isinstance(value, Mapping):
         raise DataError.of(f"`{name}` needs a number for each `{labels}`, by name, not `{str(value)[:60]}`")
-    positions = {label: at for at, label in enumerate(labels.options)}
+    positions, keys = positions_of(labels), dict[str, Any]()
     for key, entry in value.items():
         label = as_label(str(key))
+        if (first := keys.setdefault(label, key)) != key and value[first] != entry:
+            raise DataError.of(f"`{name}` is given twice for `{label}`, as {first!a} and as {key!a}")
         if label in positions:
             _fill(table[positions[label]], (), entry, f"{name}[{key}]", None)
         elif strangers is None:

@@ -24,12 +24,26 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _FLOATED_INTEGER = re.compile(r"-?[0-9]+[.,]0")
 _JOINT = re.compile(r"(?<=\w)(?:\s+(?=\w)|[.-](?=[^\W\d]))")
+_INVISIBLE = "\u00ad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff"
+# The joiners are part of the spelling in some scripts, and of emoji.
+_IDLE = re.compile(f"[{_INVISIBLE}]|(?<![^\0-\u052f])[\u200c\u200d]+|[\u200c\u200d]+(?![^\0-\u052f])")
+_ODD_SPACING = rf"[{_INVISIBLE}\u200c\u200d\x1c-\x1f]|[^\S ]|  "
 _SAMPLE_ROWS = 2000
 _BOOL_CODES = (("0", "no"), ("1", "yes"))
 
 
 def trimmed(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    """Texts that look the same come out the same, whatever their spaces, accents and invisible marks."""
+    visible = text if text.isascii() else _IDLE.sub("", text)
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
+
+
+def as_trimmed(texts: pl.Series) -> pl.Series:
+    """`trimmed` for a whole column, but for the accents."""
+    texts = texts.str.strip_chars()
+    if len(odd := texts.filter(texts.str.contains(_ODD_SPACING)).unique()):
+        texts = texts.replace(odd, pl.Series(list(map(trimmed, odd))))
+    return texts
 
 
 def folded(text: str) -> str:
@@ -49,20 +63,20 @@ def label(text: str) -> str:
 
 def as_labels(texts: pl.Series) -> pl.Series:
     """`label` for a whole column."""
-    texts = texts.str.strip_chars().str.normalize("NFC")
+    texts = as_trimmed(texts).str.normalize("NFC")
     return texts.str.head(-2).zip_with(texts.str.contains(f"^{_FLOATED_INTEGER.pattern}$"), texts)
 
 
 def as_number(text: str) -> Decimal | None:
     """The exact number that a code stands for, so that `1.0` can equal `1`."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    text = trimmed(text).replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(text) or _MAYBE_THOUSANDS.fullmatch(text):
         return None
     return Decimal(text.replace(",", "."))
 
 
 def is_blank(text: str, codes: tuple[str, ...]) -> bool:
-    if text.strip() in BLANK_WORDS:
+    if trimmed(text) in BLANK_WORDS:
         return True
     number = as_number(text) if codes else None
     return any(

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from decisionlang.analysis import questions
-from decisionlang.data import schema, selection
+from decisionlang.data import cells, schema, selection
 from decisionlang.data.columns import Wanted, find_columns
 from decisionlang.data.labels import position_or_newcomer, read_labels
-from decisionlang.data.needs import hidden_names
-from decisionlang.data.notes import notes_on_hidden_features
+from decisionlang.data.needs import hidden_names, listing_columns
+from decisionlang.data.notes import notes_on_hidden_features, null_lists, unmatched
 from decisionlang.data.reading import read_table
 from decisionlang.data.table import Table
 from decisionlang.data.weights import Values
@@ -25,13 +25,14 @@ from decisionlang.engine.live.tracker import Tracker
 from decisionlang.errors import DataError, Diagnostic, counted
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import TRUE
-from decisionlang.graph.story import Keep
+from decisionlang.graph.story import Feature, Keep
 from decisionlang.tasks.given import Given
 from decisionlang.tasks.inputs import condition, tell
 from decisionlang.tasks.interleaving import Sequences, placed
 from decisionlang.tasks.labelling import as_series, side_by_side
 
 _NAME = "standard input"
+_MOST_TEXTS = 1000
 
 
 def filter_lines(
@@ -55,14 +56,16 @@ def filter_lines(
         )
         table = replace(table, name=_NAME, lines=np.array([number]), unit="line")
         with placed(table):
+            stream.note_texts(table)
             if not stream.keeps(table):
                 continue
             tracker, labels = stream.observe(table)
             answers = [tracker.answer(each).columns() for each in asked]
-        cells = ({name: as_series(name, column)[0] for name, column in each.items()} for each in answers)
-        yield side_by_side(labels, *cells)
+        parts = ({name: as_series(name, column)[0] for name, column in each.items()} for each in answers)
+        yield side_by_side(labels, *parts)
     for text, count in stream.left_out.items():
         tell([Diagnostic(f"`{text}` left out {counted(count, 'line')}", severity="note")])
+    tell(list(filter(None, (unmatched(raw, *seen) for raw, seen in stream.texts.items()))))
 
 
 def _parse(line: str, number: int) -> dict[str, Any]:
@@ -88,6 +91,11 @@ class _Stream:
         self._fresh, level = Tracker(graph, weights), self.story.outermost_carried
         self._sequences = None if level is None else Sequences(self._fresh, level, self._tell_once)
         self.left_out: Counter[str] = Counter()
+        raw = [*self.story.features, *(each for keep in self._keeps for each in keep.columns)]
+        self._compared = [each for each in raw if each.equals]
+        self.texts: dict[Feature, tuple[str, set[str]]] = {}
+        """For each text that no line has matched yet: its column, and some of that column's cells."""
+        self._spell_empty_lists: set[str] = set()
         self._told: set[str] = set()
         keyed = (*(self.story.group or ()), *(self.story.order or ()))
         self._keys = [Wanted(name, (name,), self.story.group_span) for name in keyed]
@@ -97,6 +105,16 @@ class _Stream:
         if subject not in self._told:
             self._told.add(subject)
             tell([message])
+
+    def note_texts(self, table: Table) -> None:
+        for raw in tuple(self._compared):
+            if column := find_columns(table, [*filter(None, schema.feature_columns(raw, optional=True))])[0]:
+                _, seen = self.texts.setdefault(raw, (column, set()))
+                if len(seen) < _MOST_TEXTS:
+                    seen.add(table.cell(0, column))
+                if schema.read_feature(table, raw, [column])[0]:
+                    self._compared.remove(raw)
+                    del self.texts[raw]
 
     def keeps(self, table: Table) -> bool:
         for keep in self._keeps:
@@ -130,6 +148,10 @@ class _Stream:
         wanted += [[schema.decision_column(decision, optional=True)] for decision in decisions]
         found = iter(find_columns(table, [want for wants in wanted for want in wants if want]))
         names, *columns = [[next(found) if want else None for want in wants] for wants in wanted]
+        variables = [*(each.variable for each in features), *(each.cell for each in decisions)]
+        lists = listing_columns(story, dict(zip(variables, columns, strict=True)))
+        self._spell_empty_lists.update(each for each in lists if cells.spells_empty_lists(table.frame[each]))
+        table = cells.with_nulls_settled(table, lists, self._spell_empty_lists)
         values = {each.variable: np.zeros(each.variable.type.size) for each in story.features}
         values |= {each.cell: np.full(each.cell.type.size, np.nan) for each in story.decisions}
         for feature, own in zip(features, columns, strict=False):
@@ -146,6 +168,8 @@ class _Stream:
         for decision, (name,) in zip(decisions, columns[len(features) :], strict=True):
             if name:
                 values[decision.cell] = schema.read_decision(table, decision, name, decision.when is not TRUE)
+                if warning := null_lists(decision, table, name):
+                    self._tell_once(f"null {name}", warning)
             elif decision.when is TRUE:
                 message = f"{table.place(0)} has no `{decision.column}`; such decisions are summed out"
                 self._tell_once(decision.name, Diagnostic(message, severity="note"))

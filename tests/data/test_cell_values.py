@@ -103,7 +103,7 @@ def test_a_lenient_reading_can_be_reported_later():
     "values",
     [
         ["threat offer offer", "Threat", "", "?"],
-        ["thank you; threat", "1.0", "NA", " ? "],
+        ["thank you; threat", "1.0", " ", " ? "],
         ["1,0", "|1|", None, "?"],
         ["['offer', 'threat']", '["threat"]', "[]", "?"],
         [{"offer", "threat"}, np.array(["threat"]), [], "?"],

@@ -30,7 +30,7 @@ def read_object(source: Any, selection: Selection, name: str = IN_MEMORY) -> Tab
             f"`{column}` has {counted(length, 'row')}" for length, column in by_length.items()
         )
         raise DataError.of(f"the columns of {name} differ in length: {lengths}")
-    return Table(pl.DataFrame(kept), name, header=header)
+    return Table(pl.DataFrame(kept), name, header=header, has_nulls=True)
 
 
 def _library(value: object) -> set[str]:
@@ -69,7 +69,7 @@ def _series(column: str, values: Any) -> pl.Series:
     if "pandas" in _library(values) and not isinstance(values.dtype, np.dtype):
         return _from_pandas_extension(column, values)
     if np.ma.isMaskedArray(values):
-        values = values.tolist()
+        values = values.filled(np.nan) if values.dtype.kind == "f" else values.tolist()
     if hasattr(values, "__array__"):
         return _from_array(column, np.asarray(values))
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Sized):
@@ -86,6 +86,8 @@ def _from_pandas_extension(column: str, values: Any) -> pl.Series:
     if hasattr(array, "categories"):
         codes = pl.Series(array.codes).replace(-1, None)
         return _series(column, array.categories).gather(codes)
+    if values.dtype.kind == "f" and hasattr(values.dtype, "numpy_dtype"):
+        return pl.Series(array.to_numpy(values.dtype.numpy_dtype, na_value=np.nan), nan_to_null=True)
     return _from_objects(array.to_numpy(dtype=object, na_value=None).tolist())
 
 
@@ -112,7 +114,8 @@ def _from_objects(values: list[Any]) -> pl.Series:
     if kinds == {int} and all(value is None or abs(value) < 2**63 for value in values):
         return pl.Series(values, dtype=pl.Int64)
     # Text is the one type that loses nothing of a mixture.
-    return pl.Series(list(map(_text, values)), dtype=pl.String)
+    texts = pl.Series(list(map(_text, values)), dtype=pl.String)
+    return texts.str.split(", ") if any(issubclass(kind, _COLLECTIONS) for kind in kinds) else texts
 
 
 def _text(value: Any) -> str | None:

@@ -22,4 +22,4 @@ def read_parquet(content: Content, name: str, selection: Selection | None = None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as fault:
         reason = str(fault).partition("\n")[0]
         raise DataError.of(f"cannot read {name} as Parquet: {reason}") from None
-    return Table(frame, name, header=header)
+    return Table(frame, name, header=header, has_nulls=True)

@@ -7,6 +7,7 @@ import io
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from decisionlang.files import UNPACKED_BYTES
 _SHEET_CELLS = limits.TABLE_CELLS // 20
 _FAR_COLUMN = re.compile(rb'c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
 _ROW = re.compile(rb'row r="([0-9]{1,9})"[^>/]*>')
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "GettingData": "#GETTING_DATA"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
@@ -68,6 +70,21 @@ def _load(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
+def _texts_and_errors(book: Any, sheet: str) -> pl.DataFrame:
+    """The reader leaves a formula that failed blank. Here it is the text that Excel shows."""
+    batch, faults = book.load_sheet(
+        sheet, header_row=None, skip_rows=0, dtypes="string"
+    ).to_arrow_with_errors()
+    columns, errors = pl.DataFrame(batch).get_columns(), defaultdict(list)
+    for fault in faults.errors if faults else ():
+        if kind := re.search(r"Error\((\w+)\)", fault.detail):
+            row, column = fault.offset_position
+            errors[column, _ERRORS.get(kind[1], f"#{kind[1].upper()}!")].append(row)
+    for (column, text), rows in errors.items():
+        columns[column].scatter(rows, text)
+    return pl.DataFrame(columns)
+
+
 def _find_sheet(book: Any, name: str, selection: Selection) -> tuple[str, int]:
     found: dict[str, tuple[Likeness, int]] = {}
     for sheet in book.sheet_names:
@@ -90,7 +107,7 @@ def _find_sheet(book: Any, name: str, selection: Selection) -> tuple[str, int]:
 
 def _exact_text(book: Any, sheet: str) -> pl.DataFrame:
     """The reader rounds a number that it turns into text, and spells a vast one out as if it were exact."""
-    texts, numbers, columns = _load(book, sheet, "string"), _load(book, sheet, "float"), []
+    texts, numbers, columns = _texts_and_errors(book, sheet), _load(book, sheet, "float"), []
     # Read as bools, cells of text are null.
     truths = functools.cache(lambda: _load(book, sheet, "boolean"))
     for text, number in zip(texts, numbers, strict=True):

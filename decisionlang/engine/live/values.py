@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from decisionlang.data import grids
+from decisionlang.data.cells import is_unobserved
 from decisionlang.data.labels import position_or_newcomer
-from decisionlang.data.words import label, option_finder
+from decisionlang.data.numerals import widened
+from decisionlang.data.words import is_blank, label, option_finder
 from decisionlang.errors import DataError, did_you_mean, listed
 from decisionlang.graph.nodes import TRUE, MapVariable, Node
 from decisionlang.graph.story import Factor, Feature
@@ -39,9 +41,8 @@ def feature_value(name: str, feature: Feature, value: Any) -> Array:
     if isinstance(feature.variable, MapVariable):
         return grids.given(feature.variable, value)
     if feature.equals is not None:
-        return np.full(
-            1, float(str("" if value is None else value).strip().casefold() == feature.equals.casefold())
-        )
+        text, sought = label("" if value is None else str(value)), label(feature.equals)
+        return np.full(1, float(text.casefold() == sought.casefold() if sought else is_blank(text, ())))
     excepted = np.reshape(feature.excepted, np.shape(feature.excepted) + (1,) * (1 + bool(feature.many)))
     table = np.where(excepted, 0.0, _table(name, feature.variable.type, value, bool(feature.many)))
     if feature.whole and (np.nan_to_num(table) % 1).any():
@@ -59,10 +60,16 @@ def _position(name: str, options: OptionSet, value: Any) -> int:
     return position
 
 
+def _says_unseen(options: OptionSet, value: Any) -> bool:
+    return isinstance(value, str) and is_unobserved(value, ()) and option_finder(options)(value) is None
+
+
 def _table(name: str, type: Type, value: Any, many: bool) -> Array:
+    if getattr(value, "dtype", None) in (np.float32, np.float16):
+        value = widened(np.asarray(value))
     value = value.tolist() if hasattr(value, "tolist") else value
     table = np.full((*type.shape, 1), np.nan)
-    if value is None or value != value or (many and value == "?"):
+    if value is None or (value == value) is not True or (many and _says_unseen(type.axes[-1], value)):
         return table
     if not type.axes:
         if type.kind is Kind.NUMBER and not isinstance(value, numbers.Real):
