@@ -44,6 +44,8 @@ class Dataset:
     is_cut_short: bool = False
     """Its last sequence goes on in the next slice."""
     row_weights: Array | None = None
+    is_survey: bool = False
+    """The row weights are sampling weights that average 1, and not counts of copies."""
     listing: Listing | None = None
     """Given for a `long` file. `table` then has one line of each row, and only the plain columns."""
 

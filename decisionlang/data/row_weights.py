@@ -1,6 +1,8 @@
-"""The column that says how many times each row counts."""
+"""The column that says how much each row counts: as so many copies, or as a survey weight."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,3 +39,17 @@ def read_row_weights(dataset: Dataset, column: str) -> Array:
             hint = "a row weight stands for copies of the whole sequence or player"
             raise DataError(table.fault(column, np.unique(known[1][uneven]), problem, span, hint))
     return weights
+
+
+def as_survey(dataset: Dataset) -> Dataset:
+    """Scaled to average 1 over the rows that count, so that the column's own scale changes nothing."""
+    times = dataset.multiplicity
+    return replace(dataset, row_weights=dataset.row_weights / times[times > 0].mean(), is_survey=True)
+
+
+def refuse_fractions(dataset: Dataset, column: str) -> None:
+    """Sampling weights that were taken for counts would give errors as large or small as their scale."""
+    if (wrong := dataset.multiplicity % 1 != 0).any():
+        hint = "for sampling weights, use `--survey-weights` with `--method mle` or `map`"
+        problem = "is no whole number, and in a fit a row weight counts copies of the row"
+        raise DataError(dataset.table.fault(dataset.named[column], wrong, problem, None, hint))

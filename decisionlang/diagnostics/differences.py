@@ -18,15 +18,18 @@ _TRIES = 6
 _ENTRIES_AT_ONCE = 2**19
 
 
-def jacobian(function: Callable[[Array], Array], position: Array, steps: Array | None = None) -> Array:
-    """[outputs, dimension]. A change within rounding counts as none."""
-    steps = STEP * np.maximum(abs(position), ORDINARY_SIZE) if steps is None else steps
-    return along(lambda at: np.stack(list(map(function, at.T)), axis=-1), position, np.diag(steps)) / steps
+def slopes_along(
+    root: Array, function: Callable[[Array], Array], position: Array, step: float = 1e-4
+) -> Array:
+    """[outputs, directions], for a function of one point. A change within rounding counts as none."""
+    return along(lambda at: np.stack(list(map(function, at.T)), axis=-1), position, step * root) / step
 
 
 @np.errstate(invalid="ignore")
 def along(function: Callable[[Array], Array], position: Array, moves: Array) -> Array:
     """[outputs, moves]: what each of these small moves changes. `function` takes [dimension, points]."""
+    if not moves.size:
+        return function(position[:, None])[:, :0]
     above, below = np.split(function(position[:, None] + np.hstack([moves, -moves])), 2, axis=1)
     return np.where(abs(above - below) > _ROUNDING * abs(above), above - below, 0.0) / 2
 

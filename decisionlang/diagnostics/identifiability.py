@@ -38,6 +38,8 @@ class FlatDirections:
         self._rng, self.whole = np.random.default_rng(0), Terms(likelihood)
         self.sample = _sample(likelihood) or self.whole
         self.count, self.is_too_large = 0, False
+        self.directions = np.zeros((coordinates.dimension, 0))
+        """By the coordinates that each involves."""
         try:
             if len(self.moves):
                 self._find(position)
@@ -57,6 +59,7 @@ class FlatDirections:
         self.count = _flat_count(self.best)
         self.sparse = echelon(self.best.flat.T).T
         """The flat directions, each through as few moves as can be."""
+        self.directions = self.best.basis @ self.sparse
 
     def _is_dear(self, probe: Probe) -> bool:
         chain, decisions = probe.terms.likelihood.chain, probe.terms.likelihood.dataset.story.decisions
@@ -71,10 +74,14 @@ class FlatDirections:
         return is_carried and len(self.whole.repeats) < _SEQUENCES_PER_MOVE * len(self.moves)
 
     def _best(self, position: Array) -> Probe:
-        best = self._of_any_size(position)
+        best, centre = self._of_any_size(position), self.coordinates.unconstrain()
+        if not best.flat.size or not len(self.whole.repeats) or (self.whole.hidden and self._is_dear(best)):
+            return best
+        # A separated weight has run off to where no probability feels it any more.
+        if (position != centre).any():
+            best = min(self._of_any_size(centre), best, key=_flat_count)
         # Hidden states that are nearly alike, as in the middle of their priors, hide each other's weights.
-        tries = _SCATTERED if self.whole.hidden and not self._is_dear(best) else 0
-        for start in self.coordinates.scattered(position, tries, self._rng):
+        for start in self.coordinates.scattered(centre, _SCATTERED * bool(self.whole.hidden), self._rng):
             if best.flat.size:
                 best = min(best, self._near(start), key=_flat_count)
         return best

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from decisionlang.analysis.identifiability.combinations import own_names
@@ -9,8 +11,7 @@ from decisionlang.engine.coordinates import Coordinates
 from decisionlang.graph.story import Weight
 from decisionlang.ops.types import Array
 
-# Fewer values than this say too little of their population for its rank to be judged.
-_FEWEST_LABELS = 6
+_MEMBERS_PER_MOVE = 3
 
 
 class Layout:
@@ -48,7 +49,7 @@ class Moves:
     def __init__(self, coordinates: Coordinates, uses_priors: bool) -> None:
         self.layout = layout = Layout(coordinates)
         own = [each for each in dict.fromkeys(layout.weights) if each.per and uses_priors]
-        self.populations = [each for each in own if each.excepted.shape[-1] >= _FEWEST_LABELS]
+        self.populations = [each for each in own if each.excepted.shape[-1] > 1]
         held = {each.variable for each in own if each not in self.populations}
         held |= {
             read for each in own if each.variable in held for node in each.population for read in node.reads
@@ -62,6 +63,9 @@ class Moves:
         self.weights = [layout.weights[at] for at in families]
         self.names = [layout.names[at] for at in families]
         self.sides = coordinates.bounded_sides[members[:, families].argmax(axis=0)] if shifts else families
+        self._shares = np.ones(coordinates.dimension)
+        self._read = {each for weight in layout.weights for node in weight.population for each in node.reads}
+        self._mixtures = self._mixed_members()
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -71,10 +75,35 @@ class Moves:
         members = self._members[:, self._stretched]
         stretches = members * (position[:, None] - position @ members / members.sum(axis=0))
         widths = abs(stretches).max(axis=0, initial=0)
-        return np.hstack([self._members, stretches / np.where(widths > 0, widths, 1.0)])
+        moves = np.hstack([self._members, stretches / np.where(widths > 0, widths, 1.0)])
+        return moves * self._shares[:, None]
+
+    def uneven(self) -> Moves:
+        """The same moves, of which each label takes a part of its own. Priors are ignored."""
+        moves, labels = copy.copy(self), self.layout.labels
+        parts = np.random.default_rng(0).uniform(0.2, 1.0, labels.max() + 1)
+        moves._shares, moves.populations = np.where(labels < 0, 1.0, parts[labels]), []
+        return moves
+
+    def _mixed_members(self) -> list[tuple[Array, Array]]:
+        """A few players are too few points to tell the many weights of their population apart."""
+        fitted = [each for each in self.populations if each.population]
+        count = sum(each in fitted or each.variable in self._read for each in self.weights)
+        fewest = min((each.excepted.shape[-1] for each in fitted), default=1)
+        families, rng = self.layout.families, np.random.default_rng(0)
+        mixtures = []
+        for _ in range(_MEMBERS_PER_MOVE * count // fewest):
+            partners = np.empty(len(families), int)
+            partners[np.argsort(families, kind="stable")] = np.lexsort((rng.random(len(families)), families))
+            mixtures.append((partners, rng.random((len(families), 1))))
+        return mixtures
+
+    def with_more_members(self, positions: Array) -> Array:
+        """[dimension, copies * points]. Values between two members shift and stretch as members do."""
+        others = (positions + part * (positions[partners] - positions) for partners, part in self._mixtures)
+        return np.hstack([positions, *others])
 
     def by_key(self) -> list[Array]:
         """The moves of the `per` weights that share a key, but for those that act through a population."""
-        read = {each for weight in self.layout.weights for node in weight.population for each in node.reads}
-        keys = [None if weight.variable in read else weight.per for weight in self.weights]
+        keys = [None if weight.variable in self._read else weight.per for weight in self.weights]
         return [np.flatnonzero([each is key for each in keys]) for key in dict.fromkeys(keys) if key]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from decisionlang.ops.types import Array
 _SINGULAR = 1e-11
 _LONGEST_BOUNDED_STEP = 1e-3
 _FAINT = 1e-3
+_SHORT = 1e-3
 _FEWEST_ROWS = 4
 _MOST_SLOPES = 100_000_000
 
@@ -97,14 +99,42 @@ class Probe:
         self._is_felt = np.diag(whole) > 0
         self.scale = np.sqrt(np.where(self._is_felt, np.diag(whole), 1.0))
         self._doubt = (noise / self.scale) ** 2 * (len(self.scores) + len(priors) > 0)
-        # A population tells a shared constant from its members, but not two weights of one player apart.
-        own = [self._null(self.information, each) for each in moves.by_key() if moves.populations]
-        vectors, lengths, _ = np.linalg.svd(
-            np.hstack([self._null(whole, np.arange(len(moves))), *own]), False
-        )
-        self.flat = vectors[:, lengths > 1e-2]
+        self._whole = whole
         self.telling = np.where(self.silent, 1.0, np.sqrt(len(terms.likelihood.dataset)) / self.scale)
         """How far each move must go to change a row's log probability by about 1."""
+
+    @cached_property
+    def flat(self) -> Array:
+        # A population tells a shared constant from its members, but not two weights of one player apart.
+        own = [self._of_each_label] if self.moves.populations else []
+        vectors, lengths, _ = np.linalg.svd(
+            np.hstack([self._null(self._whole, np.arange(len(self.moves))), *own]), False
+        )
+        return vectors[:, lengths > 1e-2]
+
+    @cached_property
+    def _of_all_labels(self) -> Array:
+        """The moves of one key's weights that no probability feels."""
+        nulls = (self._null(self.information, each) for each in self.moves.by_key())
+        return np.hstack([np.zeros((len(self.moves), 0)), *nulls])
+
+    @cached_property
+    def _of_each_label(self) -> Array:
+        """Those that go unfelt even if each label goes a different part of the way."""
+        if not self._of_all_labels.size:
+            return self._of_all_labels
+        uneven = Probe(self.terms, self.coordinates, self.moves.uneven(), self.position)
+        found = uneven._of_all_labels * (self.scale / uneven.scale)[:, None]
+        return found / np.linalg.norm(found, axis=0)
+
+    @property
+    def relative(self) -> list[str]:
+        """The `per` entries of which only the common level is unknown, as of the skills of opponents."""
+        together, singly = (
+            {name for name, row in zip(self.moves.names, each, strict=True) if (abs(row) > INVOLVED).any()}
+            for each in (self._of_all_labels, self._of_each_label)
+        )
+        return [name for name in dict.fromkeys(self.moves.names) if name in together - singly]
 
     def _felt(self, positions: Array) -> Array:
         weights, count = self.coordinates.weights(positions), positions.shape[1]
@@ -114,9 +144,12 @@ class Probe:
         ]
         if len(self.terms.repeats):
             found.append(np.stack([self.terms(one_draw(weights, at)) for at in range(count)], axis=1))
-        # What all the members gain alike is only the Jacobian of a change of units.
-        densities = (population.log_density(weight, weights) / unit for weight, unit in self._units.items())
-        return np.vstack([np.zeros((0, count)), *found, *(each - each.mean(axis=0) for each in densities)])
+        members = self.coordinates.weights(self.moves.with_more_members(positions)) if self._units else {}
+        for weight, unit in self._units.items():
+            densities = population.log_density(weight, members).reshape(-1, count) / unit
+            # What all the members gain alike is only the Jacobian of a change of units.
+            found.append(densities - densities.mean(axis=0))
+        return np.vstack([np.zeros((0, count)), *found])
 
     def _null(self, information: Array, among: Array) -> Array:
         values, vectors = np.linalg.eigh(
@@ -139,6 +172,15 @@ class Probe:
         """[outputs, directions]: whether each output moves, beside how far it could."""
         slopes = self.slopes(function)
         return abs(slopes @ directions) > INVOLVED * np.linalg.norm(slopes, axis=1, keepdims=True)
+
+    def pair(self, directions: Array) -> Array:
+        """[dimension, 2]: a short way to either side, along a mixture of these flat directions."""
+        amounts = directions @ np.random.default_rng(0).uniform(1, 2, directions.shape[1]) / self.scale
+        # What no probability feels has no units of its own, and can go any length.
+        limits = np.where(self.moves.sides, np.minimum(self.telling, 1.0), self.telling)
+        is_silent = self.silent[amounts != 0].all() and not self.moves.populations
+        step = self.basis @ amounts * (0.1 if is_silent else _SHORT) / abs(amounts / limits).max()
+        return self.position[:, None] + step[:, None] * [-1, 1]
 
     @property
     def is_ordinary(self) -> bool:

@@ -97,7 +97,8 @@ class Fit:
         """The rows of `summary`, as dictionaries."""
         if self.sampled:
             return [entry.posterior_row() for entry in self.entries()]
-        return [entry.optimum_row(robust=self.method == "mle") for entry in self.entries()]
+        has_sandwich = self.method == "mle" or "survey_weights" in self.options
+        return [entry.optimum_row(robust=has_sandwich) for entry in self.entries()]
 
     def summary(self) -> pl.DataFrame:
         """A row for each entry. `low` and `high` bound a 94% interval."""

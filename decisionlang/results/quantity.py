@@ -36,7 +36,11 @@ class Quantity:
     caveats: np.ndarray | None = None
     """[*axes] of text: for each entry a key of `CAVEATS`, or nothing."""
     steps: np.ndarray | None = None
-    """[directions, *axes], for an optimum: independent moves of one standard error."""
+    """[directions, *axes], for an optimum: independent moves of one standard error, as intervals take it."""
+    margin: np.ndarray | None = None
+    """For an optimum, half the width of the 94% interval. Without it, that follows from `sd`."""
+    equivalents: np.ndarray | None = None
+    """[pairs, 2, *axes]: values of the weights that the data cannot tell apart."""
 
     @cached_property
     def statistics(self) -> dict[tuple[int, ...], Statistics]:
@@ -131,7 +135,8 @@ class Entry:
     def optimum_row(self, *, robust: bool) -> dict[str, Any]:
         estimate, sd = float(self.draws[0, 0]), self._error(self.quantity.sd)
         errors = {"sd": sd, "robust_sd": self._error(self.quantity.robust_sd)} if robust else {"sd": sd}
-        ends = estimate + np.array([-1, 1]) * HALF_WIDTH_IN_SDS * sd
+        margin = HALF_WIDTH_IN_SDS * sd if self.quantity.margin is None else self._error(self.quantity.margin)
+        ends = estimate + np.array([-margin, margin])
         if self.quantity.bounds is not None:
             ends = ends.clip(*(bound[self.index] for bound in self.quantity.bounds))
         return self._row(estimate=estimate, **errors, low=float(ends[0]), high=float(ends[1]))

@@ -25,6 +25,14 @@ _OWN_GROUP = "decisionlang"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _INPUT_SUFFIXES = ".dec .csv .tsv .txt .dat .gz .parquet .json .jsonl .ndjson .xlsx .xls"
 _PLAIN_FIELDS = ("method", "rows", "converged", "warnings", "notes", "sources", "options", "seed")
+# A quantity's optional numbers, each with the axes that stand before the quantity's own.
+_TABLES: dict[str, tuple[int, ...]] = {
+    "sd": (),
+    "robust_sd": (),
+    "margin": (),
+    "steps": (-1,),
+    "equivalents": (-1, 2),
+}
 
 
 def check_fit_destination(path: FilePath) -> None:
@@ -94,12 +102,9 @@ def _describe(quantity: Quantity, variable: str) -> dict[str, Any]:
         "per": quantity.per,
         "fixed": np.flatnonzero(quantity.fixed),
         "unidentified": np.flatnonzero(quantity.unidentified),
-        "sd": None if quantity.sd is None else np.ravel(quantity.sd),
-        "robust_sd": None if quantity.robust_sd is None else np.ravel(quantity.robust_sd),
         "bounds": None if quantity.bounds is None else np.reshape(quantity.bounds, (2, -1)),
         "caveats": None if quantity.caveats is None else np.ravel(quantity.caveats).tolist(),
-        "steps": None if quantity.steps is None else np.ravel(quantity.steps),
-    }
+    } | {key: None if (table := getattr(quantity, key)) is None else np.ravel(table) for key in _TABLES}
 
 
 def _write_record(node: Any, record: dict[str, Any]) -> None:
@@ -207,15 +212,19 @@ def _read_quantity(stored: np.ndarray, record: dict[str, Any]) -> Quantity:
     def flags(key: str) -> np.ndarray:
         return np.isin(np.arange(np.prod(shape, dtype=int)), record[key]).reshape(shape)
 
-    def errors(key: str) -> np.ndarray | None:
-        return None if record[key] is None else np.array(record[key], dtype=np.float64).reshape(shape)
-
-    marks = flags("fixed"), flags("unidentified")
-    spread = errors("sd"), errors("robust_sd"), _read_bounds(record.get("bounds"), shape)
+    tables: dict[str, Any] = {
+        key: np.array(record[key], np.float64).reshape(before + shape)
+        for key, before in _TABLES.items()
+        if record.get(key) is not None
+    }
     caveats = None if record.get("caveats") is None else np.array(record["caveats"], object).reshape(shape)
-    steps = None if record.get("steps") is None else np.array(record["steps"], float).reshape(-1, *shape)
+    tables |= {
+        "bounds": _read_bounds(record.get("bounds"), shape),
+        "per": record.get("per"),
+        "caveats": caveats,
+    }
     return Quantity(
-        record["name"], record["kind"], axes, values, *marks, *spread, record.get("per"), caveats, steps
+        record["name"], record["kind"], axes, values, flags("fixed"), flags("unidentified"), **tables
     )
 
 

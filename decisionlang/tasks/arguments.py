@@ -12,7 +12,7 @@ from decisionlang.errors import UsageError, did_you_mean, listed
 
 T = TypeVar("T")
 
-READING = ("where", "score_where", "hide", "blank", "row_weights")
+READING = ("where", "score_where", "hide", "blank", "row_weights", "survey_weights")
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

@@ -11,13 +11,14 @@ from decisionlang.data.weights import Values
 from decisionlang.diagnostics import nests, peaks, priors, states
 from decisionlang.diagnostics.caveats import CAVEATS
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.errors import listed
 from decisionlang.inference.density import Density
 from decisionlang.inference.optimise import Optimum
 from decisionlang.ops.types import Array
 from decisionlang.results.quantity import Quantity
 from decisionlang.tasks.findings import Findings
 from decisionlang.tasks.quantities import Reported
-from decisionlang.tasks.uncertainty import Uncertainty
+from decisionlang.tasks.uncertainty import Errors, Uncertainty
 
 _DRAWS_FOR_A_MEDIAN = 200
 _UNIDENTIFIED = [name for name, caveat in CAVEATS.items() if caveat.unidentified]
@@ -42,18 +43,18 @@ class Checks:
         # One chain's, since chains may have swapped the labels of states.
         middle = np.median(positions[0, :: positions.shape[1] // _DRAWS_FOR_A_MEDIAN + 1], axis=0)
         found = Findings(self.likelihood, self.reported, middle, uses_priors=True)
+        # The median of a curved ridge lies off it.
+        found.check_separation(np.stack([middle, positions[0, -1]], axis=1))
         known = {
             each.text: _known(each, each.values(draws).reshape(positions.shape[:2])) for each in found.known
         }
         found.tell_tangles(lambda each: _in_words(known[each.text].entries()[0].posterior_row()))
-        # The median of a curved ridge lies off it.
-        found.check_separation(np.stack([middle, positions[0, -1]], axis=1))
         self._check_states(found, middle, uses_priors=True)
         flat = positions.reshape(-1, positions.shape[-1]).T
         found.tell_leans(priors.leaning(found.terms, self.coordinates, flat, draws))
         found.tell_only_prior(priors.only_prior(self.coordinates, draws, spared=found.marked))
         self._check_peaks(found, heights, modes)
-        return [*self._marked(found, quantities), *known.values()]
+        return [*self._marked(found, quantities, found.equivalents()), *known.values()]
 
     def of_optima(
         self, density: Density, best: Optimum, optima: list[Optimum], is_mle: bool
@@ -61,40 +62,66 @@ class Checks:
         """And whether `best` is a peak."""
         position, reported = best.position, self.reported
         if not self.coordinates.dimension:
-            errors = [np.full(len(reported.names), np.nan)] * 2
-            return reported.quantities(position[None, None], errors), best.converged
+            errors = Errors(*np.full((3, len(reported.names)), np.nan))
+            return reported.quantities(position[None, None], **errors._asdict()), best.converged
         found = Findings(self.likelihood, reported, position, uses_priors=not is_mle)
-        spread = Uncertainty(self.likelihood, reported, density, best, is_mle, found.flat.count)
+        spread = Uncertainty(self.likelihood, reported, density, best, is_mle, found.flat.directions)
+        has_peak = self._check_plateaus(found, spread, is_mle)
+        if not is_mle:
+            found.check_separation(position[:, None], spared=spread.on_edge)
         known = {each.text: self._known_at(each, spread) for each in found.known}
         found.tell_tangles(lambda each: _in_words(known[each.text].entries()[0].optimum_row(robust=False)))
-        runs_off = spread.runs_off & (found.caveats == "")
-        failures = spread.failures(runs_off)
-        found.mark_runaways(runs_off)
-        found.warnings += failures
-        found.check_separation(position[:, None], spared=spread.on_edge)
         self._check_states(found, position, uses_priors=not is_mle)
         weights = self.coordinates.weights(position[:, None])
         found.tell_leans(priors.stopped(found.terms, self.coordinates, weights, spread.edge_names))
         if not is_mle:
             found.tell_only_prior(priors.only_prior_at_mode(self.coordinates, position, spread.root))
         self.notes += spread.notes
-        if converged := best.converged and not failures:
+        if converged := best.converged and has_peak:
             tops = [each for each in optima if each.converged]
             self._check_peaks(found, [each.value for each in tops], [each.position for each in tops])
             self.notes += peaks.lower([each.value for each in tops])
         errors = spread.of_reported(blank=np.isin(found.caveats, _UNIDENTIFIED) & is_mle)
-        quantities = spread.with_steps(reported.quantities(position[None, None], errors))
-        return [*self._marked(found, quantities), *known.values()], converged
+        quantities = spread.with_steps(reported.quantities(position[None, None], **errors._asdict()))
+        level = [spread.runaways, spread.ridges] if is_mle else [spread.runaways]
+        pairs = [position[:, None] + each.sum(axis=1)[:, None] * [-10, 10] for each in level if each.size]
+        return [*self._marked(found, quantities, found.equivalents() + pairs), *known.values()], converged
+
+    def _check_plateaus(self, found: Findings, spread: Uncertainty, is_mle: bool) -> bool:
+        """Whether no weight has run off."""
+        names = spread.named(found.mark_separated(spread.runs_off)) or spread.named(spread.runs_off)
+        if names:
+            advice = "Use `--method map` or `nuts`, and a prior" if is_mle else "Use a prior"
+            found.warnings.append(
+                f"there is no best value for {listed(names)}: the likelihood levels off without a peak, as "
+                "when the features separate the choices perfectly or an option is never chosen, so the "
+                f"estimate is where the search stopped. {advice} that you believe"
+            )
+        if level := spread.named(found.mark_level(spread.is_level)):
+            it = "it" if len(level) == 1 else "them"
+            found.warnings.append(
+                f"the data does not determine {listed(level)}: the best fit stays the same along a change of "
+                f"{it}, as when a player has too few rows, or a feature never varies within a player. "
+                "Pin a value with `--set`, or use `nuts`"
+            )
+        return not names
 
     def _known_at(self, combination: Combination, spread: Uncertainty) -> Quantity:
         def values(positions: Array) -> Array:
             return combination.values(self.coordinates.weights(positions))[None]
 
-        sd, robust_sd = (each.reshape(()) for each in spread.errors(values))
-        return replace(_known(combination, values(spread.position[:, None])), sd=sd, robust_sd=robust_sd)
+        errors = {name: each.reshape(()) for name, each in spread.errors(values)._asdict().items()}
+        return replace(_known(combination, values(spread.position[:, None])), **errors)
 
-    def _marked(self, found: Findings, quantities: list[Quantity]) -> list[Quantity]:
+    def _marked(self, found: Findings, quantities: list[Quantity], pairs: list[Array]) -> list[Quantity]:
         self.warnings += found.warnings
+        self.notes += found.notes
+        if pairs:
+            values = self.reported.values(np.hstack(pairs)).T.reshape(len(pairs), 2, -1)
+            quantities = [
+                each if each.kind == "report" else replace(each, equivalents=table)
+                for each, table in zip(quantities, self.reported.split(values), strict=True)
+            ]
         tables = self.reported.split(found.caveats.astype(str))
         return [
             replace(each, caveats=table, unidentified=np.isin(table, _UNIDENTIFIED))

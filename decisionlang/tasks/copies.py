@@ -81,7 +81,7 @@ def _whole_times(dataset: Dataset) -> Array:
         raise DataError.of(
             f"with `per` weights, a row weight counts copies of a player, so it must be a whole number, "
             f"the same through each sequence ({table.places(wrong)})",
-            hint="round the weights, or draw players in proportion to them; `mle` and `score` take any",
+            hint="round the weights, or draw players in proportion to them; `score` takes any",
         )
     if times.sum() > _MOST_ROWS:
         message = f"these row weights would copy the players into more than {_MOST_ROWS:,} rows"

@@ -44,8 +44,8 @@ def _before_fitting(likelihood: Likelihood, coordinates: Coordinates, position: 
     from decisionlang.tasks.quantities import Reported
 
     found = Findings(likelihood, Reported(likelihood.graph.story, coordinates), position, uses_priors=True)
-    found.tell_tangles()
     found.check_separation(None)
+    found.tell_tangles()
     # Away from the middle of the priors, two options cannot look alike by chance.
     weights = coordinates.weights(coordinates.scattered(position, 1, np.random.default_rng(0)).T)
     swaps = states.interchangeable(found.terms, coordinates, weights, uses_priors=False)

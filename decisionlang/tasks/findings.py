@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Findings:
         repeats = [each.excepted.shape[-1] if each.per else 1 for each in weights for _ in own_names(each)]
         self._starts = np.cumsum([0, *repeats])
         self.tangles: list[Tangle] = []
-        self.known: list[Combination] = []
+        self._relative = self.flat.best.relative if self.flat.is_checked else []
         if self.flat.count:
             self._untangle()
 
@@ -57,12 +58,16 @@ class Findings:
         self.caveats[fresh] = caveat
         return list(itertools.compress(self._names, self._by_name(fresh)))
 
-    def _mark_names(self, caveat: str, names: Collection[str], reports: Callable[..., Array]) -> list[str]:
-        """And the reports of which `reports`, `any` or `all`, of the moves are these weights'."""
+    def _entries(self, names: Collection[str]) -> Array:
         entries = np.zeros(len(self.caveats), bool)
         entries[: self._starts[-1]] = np.repeat(
             [name in names for name in self._names], np.diff(self._starts)
         )
+        return entries
+
+    def _mark_names(self, caveat: str, names: Collection[str], reports: Callable[..., Array]) -> list[str]:
+        """And the reports of which `reports`, `any` or `all`, of the moves are these weights'."""
+        entries = self._entries(names)
         if names and len(entries) > self._starts[-1] and self.flat.is_checked:
             reads = self.flat.best.slopes(self.reported.values)[self._starts[-1] :] != 0
             named = np.isin(self.flat.moves.names, list(names))
@@ -71,33 +76,70 @@ class Findings:
 
     def _untangle(self) -> None:
         flat = self.flat
-        involved = flat.best.involved(self.reported.values, flat.sparse)
-        self._mark("unidentified", involved.any(axis=1))
+        self._involved = flat.best.involved(self.reported.values, flat.sparse)
         silent = ~flat.sparse[~flat.best.silent].any(axis=0)
-        self.tangles = combinations.tangles(self._names, self._by_name(involved), silent)
-        if tangled := [each for each in self.tangles if not each.is_silent]:
-            self.known = known_combinations(self.story, flat, tangled)
+        self.tangles = combinations.tangles(
+            self._names, self._by_name(self._involved), silent, self._relative
+        )
+        spared = self._entries({*self._relative} - {name for each in self.tangles for name in each.names})
+        self._mark("unidentified", self._involved.any(axis=1) & ~spared)
+
+    @cached_property
+    def known(self) -> list[Combination]:
+        """To be asked once separation has been marked."""
+        tangled = [each for each in self.tangles if not (each.is_silent or each.is_relative)]
+        return known_combinations(self.story, self.flat, tangled) if tangled else []
 
     def tell_tangles(self, value: Callable[[Combination], str] = lambda _: "") -> None:
-        for tangle in self.tangles:
+        def problem(tangle: Tangle) -> str:
             subject, it = combinations.names_of(tangle), "it" if len(tangle.names) == 1 else "them"
-            problem = (
-                f"the data says nothing about {subject}: no probability changes with {it}"
-                if tangle.is_silent
-                else f"the data cannot tell {subject} apart, so their separate values are not findings: "
-                + combinations.what_is_known(tangle, self.known, value)
-            )
-            self.warnings.append(f"{problem}. {combinations.remedy(self.story, tangle)}")
+            if tangle.is_silent:
+                return f"the data says nothing about {subject}: no probability changes with {it}"
+            if tangle.is_relative:
+                return f"{_only_differences(tangle.names)}, so the separate values are not findings"
+            known = combinations.what_is_known(tangle, self.known, value)
+            return f"the data cannot tell {subject} apart, so their separate values are not findings: {known}"
 
-    def mark_runaways(self, entries: Array) -> None:
-        self._mark("separated", entries)
+        self.warnings[:0] = [
+            f"{problem(each)}. {combinations.remedy(self.story, each)}" for each in self.tangles
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        names = [name for name in self._relative if name not in self.marked]
+        return [f"{_only_differences(names)}, which the prior sets"] * bool(names)
+
+    def equivalents(self) -> list[Array]:
+        """For each tangle, [dimension, 2]: two positions near each other that the data cannot tell apart."""
+        return [
+            self.flat.best.pair(self.flat.sparse[:, self._involved[self._entries(each.names)].any(axis=0)])
+            for each in self.tangles
+        ]
+
+    def mark_separated(self, entries: Array) -> Array:
+        """Returns those that it marked. Weights that all run off look tangled too, as unchosen options do."""
+        names = {*itertools.compress(self._names, self._by_name(entries))}
+        explained = [each for each in self.tangles if names.issuperset(each.names) and not each.is_relative]
+        if explained := [each for each in explained if entries[self._entries(each.names)].all()]:
+            self.tangles = [each for each in self.tangles if each not in explained]
+            self.caveats[self._entries([name for each in explained for name in each.names])] = ""
+        fresh = entries & (self.caveats == "")
+        self.caveats[fresh] = "separated"
+        return fresh
+
+    def mark_level(self, entries: Array) -> Array:
+        fresh = entries & (self.caveats == "")
+        self.caveats[fresh] = "unidentified"
+        return fresh
 
     def check_separation(self, estimates: Array | None, spared: Array = np.False_) -> None:
         """`estimates` is [dimension, candidates]."""
         if not self.flat.is_checked or not (found := separation.runaways(self.flat, estimates)).size:
             return
         entries = self.flat.best.involved(self.reported.values, found).any(axis=1)
-        if names := self._mark("separated", entries & ~spared):
+        if names := list(
+            itertools.compress(self._names, self._by_name(self.mark_separated(entries & ~spared)))
+        ):
             it, goes = ("it", "it goes") if len(names) == 1 else ("them", "they go")
             self.warnings.append(
                 f"only the prior limits {listed(names, most=30)}: the likelihood keeps rising as {goes} "
@@ -129,3 +171,7 @@ class Findings:
                     f"take it {way}, so the bound sets the result. Widen `{lean.weight.prior_span.text}` if "
                     "values beyond it make sense, or check the term's sign"
                 )
+
+
+def _only_differences(names: list[str]) -> str:
+    return f"the data tells the differences between the values of {listed(names)}, but not their common level"

@@ -12,6 +12,7 @@ from decisionlang.analysis import declarations
 from decisionlang.data import keys
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.loading import Reading, load
+from decisionlang.data.row_weights import as_survey
 from decisionlang.errors import DataError, Diagnostic, Source, UsageError
 from decisionlang.graph.story import Keep, Story
 from decisionlang.ops.types import Array
@@ -47,15 +48,22 @@ def read(
     hide: Any = (),
     blank: Any = (),
     row_weights: str | None = None,
+    survey_weights: str | None = None,
     also: Sequence[str | None] = (),
     to_simulate: bool = False,
     to_predict: bool = False,
     checked: bool = True,
     quiet: bool = False,
 ) -> Dataset:
+    if row_weights is not None and survey_weights is not None:
+        hint = "`--row-weights` counts copies of a row, and `--survey-weights` corrects for who was sampled"
+        raise UsageError.of("give row weights or survey weights, not both", hint=hint)
+    row_weights = row_weights if survey_weights is None else survey_weights
     columns = tuple(name for name in (*also, row_weights) if name is not None)
     if unnamed := [name for name in columns if not isinstance(name, str) or not name.strip()]:
-        raise UsageError.of(f"`by`, `truth` and `row_weights` need a column's name, not {unnamed[0]!r}")
+        raise UsageError.of(
+            f"`by`, `truth`, `row_weights` and `survey_weights` need a column's name, not {unnamed[0]!r}"
+        )
     conditions = condition(where, "--where"), condition(score_where, "--score-where")
     reading = Reading(
         *conditions,
@@ -69,7 +77,7 @@ def read(
     )
     dataset = load(story, data, reading, compile_loop)
     tell(() if quiet else dataset.messages)
-    return dataset
+    return dataset if survey_weights is None else as_survey(dataset)
 
 
 def compile_loop(*arguments: Any) -> list[Array]:

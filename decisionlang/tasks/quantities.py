@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,14 +59,14 @@ class Reported:
     def at(self, position: Array) -> Array:
         return self.values(position[:, None])[:, 0]
 
-    def quantities(self, positions: Array, errors: Sequence[Array] = ()) -> list[Quantity]:
-        """From [chains, draws, dimension]; `errors` are the standard error and the robust one."""
+    def quantities(self, positions: Array, **errors: Array) -> list[Quantity]:
+        """From [chains, draws, dimension]; `errors` has more fields of `Quantity`, for every entry."""
         chains, draws, dimension = positions.shape
         values = self.values(positions.reshape(chains * draws, dimension).T).T.reshape(
             chains, draws, len(self.names)
         )
         fields = {"values": values, "fixed": self.fixed, "unidentified": np.zeros_like(self.fixed)}
-        fields |= {"bounds": self.bounds, **dict(zip(("sd", "robust_sd"), errors, strict=False))}
+        fields |= {"bounds": self.bounds, **errors}
         return [
             Quantity(
                 name,

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
 
+from decisionlang.data.dataset import Dataset
+from decisionlang.data.row_weights import refuse_fractions
 from decisionlang.errors import UsageError
 from decisionlang.files import FilePath
 from decisionlang.graph.story import Story
@@ -30,10 +32,14 @@ def fit_all(
     check_progress(progress)
     if request.by is None and (executor is not None or checkpoint is not None):
         raise UsageError.of("a scheduler, an executor or a checkpoint is for fits `--by` a column")
+    if reading.get("survey_weights") is not None and request.method == "nuts":
+        hint = "use `--method mle` or `map`, whose errors allow for the weighting; a posterior would not"
+        raise UsageError.of("`nuts` takes no survey weights", hint=hint)
     # Reading a large file leaves Python free, and importing JAX takes about as long.
     threading.Thread(target=importlib.import_module, args=("jax",)).start()
     fitter = Fitter(sources, reading, request)
     whole = inputs.read(story, data, also=[request.by], checked=request.by is None, **reading)
+    _check_weighting(whole, reading, request.method)
     result: Fit | GroupedFit
     if request.by is None:
         report = functools.partial(progress, request.method) if progress else None
@@ -51,3 +57,15 @@ def fit_all(
         fit.notes[:0] = [each.message for each in whole.messages if each.severity == "note"]
         fit.warnings[:0] = [each.message for each in whole.messages if each.severity == "warning"]
     return result
+
+
+def _check_weighting(dataset: Dataset, reading: Mapping[str, Any], method: str) -> None:
+    if column := reading.get("row_weights"):
+        refuse_fractions(dataset, column)
+    if (
+        dataset.is_survey
+        and method == "map"
+        and (own := [each for each in dataset.story.weights if each.per])
+    ):
+        message = f"`map` cannot weigh a player's rows without the prior of their `{own[0].name}`"
+        raise UsageError.of(message, own[0].prior_span, "with survey weights, use `--method mle`")

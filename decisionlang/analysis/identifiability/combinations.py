@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
@@ -156,16 +156,24 @@ class Tangle:
     directions: int
     is_silent: bool
     """Whether no probability changes with any one of them either."""
+    is_relative: bool = False
 
 
-def tangles(names: Sequence[str], involved: Array, silent: Array) -> list[Tangle]:
-    """`involved` is [names, directions]. Those that no probability feels come last, as one."""
+def tangles(
+    names: Sequence[str], involved: Array, silent: Array, relative: Collection[str] = ()
+) -> list[Tangle]:
+    """`involved` is [names, directions]. Those that no probability feels come last, as one.
+
+    Of the `per` entries that are `relative`, the data knows all but the common level.
+    """
     network = nx.Graph((int(name), -1 - int(direction)) for name, direction in np.argwhere(involved))
     found, idle = [], []
     for component in sorted(map(sorted, nx.connected_components(network)), key=max):
         members, directions = [at for at in component if at >= 0], [-1 - at for at in component if at < 0]
-        if len(members) == 1 or silent[directions].all():
-            idle += members
+        if all(names[at] in relative for at in members):
+            found.append(Tangle([names[at] for at in members], len(directions), False, is_relative=True))
+        elif len(members) == 1 or silent[directions].all():
+            idle += [at for at in members if names[at] not in relative]
         else:
             found.append(Tangle([names[at] for at in members], len(directions), False))
     return found + [Tangle([names[at] for at in sorted(idle)], len(idle), True)] * bool(idle)
@@ -203,6 +211,11 @@ def remedy(story: Story, tangle: Tangle) -> str:
         )
     for weight in story.weights:
         axes = weight.variable.axes
+        if tangle.is_relative and tangle.names[-1] in (own := own_names(weight)):
+            entry = list(entry_names(weight.name, axes))[own.index(tangle.names[-1]) * len(axes[-1])]
+            return (
+                f"Measure them against one, as with `--set '{entry}=0'`, or use a method with a proper prior"
+            )
         if (
             len(axes) == 1 == tangle.directions
             and tangle.names == own_names(weight)

@@ -36,6 +36,9 @@ from decisionlang.errors import UsageError
     help="Keep finished groups here, and resume from them.  [default: the output's name and .partial]",
 )
 @options.reading
+@click.option(
+    "--survey-weights", metavar="COLUMN", help="For map and mle: sampling weights, with sandwich errors."
+)
 @click.option("--no-data", is_flag=True, help="Leave the data out of the saved fit.")
 @options.seed
 @options.as_json
