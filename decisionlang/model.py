@@ -255,6 +255,7 @@ class Model:
         what_if: str | Sequence[str] | Mapping[str, Any] = (),
         elasticities: bool | str | Sequence[str] = False,
         rows: bool = True,
+        population: bool = False,
         set: Changes = None,
         **reading: Any,
     ) -> Prediction:
@@ -262,10 +263,11 @@ class Model:
 
         `what_if` changes features first, as in `"fare[car] = fare[car] * 1.2"`. `elasticities` names
         features, or is true for all that are numbers. Without `rows`, only the shares are worked out.
+        With `population`, no player's fitted values are used, and no choice is evidence for a state.
         """
         from decisionlang.tasks.predicting import predict
 
-        return predict(self.story, data, reading, weights, set, what_if, elasticities, rows)
+        return predict(self.story, data, reading, weights, set, what_if, elasticities, rows, population)
 
     def tracker(self, weights: Any = None, *, set: Changes = None) -> Tracker:
         """Follows one live player."""

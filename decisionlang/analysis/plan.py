@@ -60,7 +60,10 @@ def combinations(variables: Collection[Variable]) -> int:
 
 
 class Plan:
-    """With `relays`, some of its factors stand in for one of the story's; see `_relayed`."""
+    """With `relays`, some of its factors stand in for one of the story's; see `_relayed`.
+
+    `entering` is carried, and hidden whether or not anything reads it.
+    """
 
     def __init__(
         self,
@@ -68,10 +71,12 @@ class Plan:
         unobserved: Collection[Variable] = (),
         probes: Sequence[Probe] = (),
         relays: bool = False,
+        entering: Collection[Variable] = (),
     ) -> None:
         story = self.story = graph.story
         self.unobserved = set(unobserved)
         self.hidden = graph.hidden(unobserved, [variable for probe in probes for variable in probe.reads])
+        self.hidden.update(entering)
         self._positions = {
             step: position
             for position, factor in enumerate(story.factors)

@@ -17,6 +17,7 @@ from decisionlang.engine.hidden.frontier import Frontier, Walker
 from decisionlang.errors import DataError, DecisionError
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import at_rows, evaluate
+from decisionlang.graph.laws import log_marginals
 from decisionlang.graph.nodes import Node, Role
 from decisionlang.graph.story import Factor
 from decisionlang.ops.types import Array
@@ -49,9 +50,17 @@ def obstacle(factor: Factor, value_of: Callable[[Node], Array]) -> Obstacle:
 
 
 def on_row(
-    plan: Plan, dataset: Dataset, known: Values, rows: Array, frontier: Frontier | None
+    plan: Plan,
+    dataset: Dataset,
+    known: Values,
+    rows: Array,
+    frontier: Frontier | None,
+    every_option: bool = False,
 ) -> DecisionError:
-    """For the first of `rows`, entered with these combinations, or with none at a sequence's start."""
+    """For the first of `rows`, entered with these combinations, or with none at a sequence's start.
+
+    With `every_option`, a blank decision too must have probabilities that add up to 1.
+    """
     values, row = dataset.values | known, dataset.table.first(rows)
     walker = Walker(plan)
     walker.stand_on({variable: at_rows(value, [row]) for variable, value in values.items()}, 1)
@@ -60,6 +69,9 @@ def on_row(
     )
     for leg in plan.legs:
         for factor, live in zip(leg.factors, leg.live[1:], strict=True):
+            if every_option and factor.kind == "decision" and len(stuck := _stuck(walker, factor, frontier)):
+                unseen = dict.fromkeys(factor.variables, np.zeros(1))
+                return undefined(dataset, factor, rows, values | unseen, _first(stuck))
             _, log_weights, grown = walker.weighed(factor, frontier)
             if np.isnan(log_weights).any():
                 return undefined(dataset, factor, rows, values, _first(grown.take(np.isnan(log_weights[0]))))
@@ -68,6 +80,14 @@ def on_row(
                 return ruled_out(dataset, factor, rows, values | _first(frontier), cause)
             frontier = grown.merged(live)[0]
     return DataError.of(f"the likelihood is undefined ({dataset.places(rows)})")
+
+
+def _stuck(walker: Walker, decision: Factor, frontier: Frontier) -> Frontier:
+    """The combinations in which a decision is due, but has no distribution."""
+    table = walker.by_draw(nodes.spread(log_marginals(decision.law), decision.domain.axes), frontier)
+    is_sound = np.isclose(np.exp(table).sum(axis=0), 1).reshape(-1, len(frontier)).all(axis=0)
+    when = walker.at(decision.when, frontier)
+    return frontier.take(np.isnan(when) | ((when != 0) & ~is_sound))
 
 
 def _first(frontier: Frontier) -> dict[Node, Array]:

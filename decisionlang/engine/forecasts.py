@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionlang.analysis import questions
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.weights import Values
 from decisionlang.engine import faults
@@ -17,7 +16,7 @@ from decisionlang.engine.staging import Sites, Staged
 from decisionlang.graph import nodes
 from decisionlang.graph.evaluator import Evaluator, evaluate, over_rows
 from decisionlang.graph.laws import log_marginals
-from decisionlang.graph.story import Factor, Marked, Story
+from decisionlang.graph.story import Factor, Story
 from decisionlang.ops.library import NUMPY, Library
 from decisionlang.ops.types import Array
 
@@ -33,43 +32,23 @@ class Chances(NamedTuple):
 Forecast = Callable[[Values], list[Chances]]
 
 
+def deciding(story: Story) -> list[Factor]:
+    """The factors up to the last decision."""
+    return story.factors[: story.factors.index(story.decisions[-1]) + 1]
+
+
 def _branching(story: Story) -> list[Factor]:
-    """The factors up to the last decision that a later one of them reads."""
-    factors = story.factors[: story.factors.index(story.decisions[-1]) + 1]
+    """Those of them that a later one reads."""
+    factors = deciding(story)
     read = frozenset().union(*(factor.reads for factor in factors))
     return [factor for factor in factors if read.intersection(factor.variables)]
 
 
-def rows_stand_alone(dataset: Dataset) -> bool:
-    """Whether nothing hidden is carried from row to row, and a row's own draws are few enough to list."""
-    hidden, branching = dataset.graph.hidden(dataset.unobserved, []), _branching(dataset.story)
-    if any(carry.variable in hidden for carry in dataset.story.carries):
-        return False
+def has_few_ways(story: Story) -> bool:
+    """Whether a row's own draws are few enough to list."""
+    branching = _branching(story)
     ways = math.prod(len(factor.domain.outcomes) + 1 for factor in branching)
     return ways <= _MOST_BRANCHES and not any(factor.domain.many for factor in branching)
-
-
-def by_filter(dataset: Dataset) -> Forecast:
-    """Given all that was seen above each decision."""
-    from decisionlang.engine.answering import Answering
-
-    story, asked = dataset.story, []
-    for decision in story.decisions:
-        when = Marked(decision.name, decision.when, story.factors.index(decision), decision.span)
-        asked += [questions.about_decision(story, decision), questions.about_value(story, when, "report")]
-    answering = Answering(dataset, asked)
-
-    def forecast(weights: Values) -> list[Chances]:
-        tables = [np.exp(answer.log_probabilities) for answer in answering.run(weights)[1]]
-        return [
-            Chances(
-                np.where(when[1] > 0, when[1] * (table[1] if each.domain.many else table[:, 0]), 0.0),
-                when[1, 0],
-            )
-            for each, table, when in zip(story.decisions, tables[::2], tables[1::2], strict=True)
-        ]
-
-    return forecast
 
 
 class _Step(NamedTuple):

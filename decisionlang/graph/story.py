@@ -157,6 +157,10 @@ class Carry:
     source: Node
     level: int
 
+    def lags(self, name: str) -> bool:
+        """Whether it is part of `previous(name)`: the value, or that a decision happened."""
+        return self.variable.name == f"previous({name})"
+
 
 @dataclass(frozen=True, eq=False)
 class Marked:

@@ -16,6 +16,10 @@ INTERVALS = {
     "population": "Intervals hold the middle 94% over unseen players' values. Other weights count as exact.",
     None: "There are no intervals: these weights have no draws and no covariance. A `nuts` fit has draws.",
 }
+GIVEN = {
+    False: "Each row is predicted for its own player: from any fitted values, and any choices before it.",
+    True: "Each row is predicted for the population: no player's fitted values, and no choice as evidence.",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,11 +37,13 @@ class Prediction:
     what_if: list[str]
     intervals: str | None
     """Where they come from: `posterior`, `normal` or `population`."""
+    population: bool
+    """Whether the players' fitted values, and what their earlier choices tell of a state, were left out."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `predict --json` prints."""
         found: dict[str, Any] = {"rows": self.rows, "what_if": self.what_if, "intervals": self.intervals}
-        found |= {"shares": {}, "elasticities": {}}
+        found |= {"population": self.population, "shares": {}, "elasticities": {}}
         for row in self.shares.rename({"share": "estimate"}).to_dicts():
             found["shares"].setdefault(row.pop("decision"), {})[row.pop("option")] = row
         for row in self.elasticities.rename({"elasticity": "estimate"}).to_dicts():
@@ -52,7 +58,8 @@ class Prediction:
 
     def __repr__(self) -> str:
         changes = "".join(f", if {each}" for each in self.what_if)
-        return f"<Prediction for {counted(self.rows, 'row')}{changes}>\n{self.shares}"
+        whom = "the population" if self.population else "their own players"
+        return f"<Prediction of {counted(self.rows, 'row')} for {whom}{changes}>\n{self.shares}"
 
     def _repr_html_(self) -> str:
-        return self.shares._repr_html_()
+        return f"{self.shares._repr_html_()}<p>{GIVEN[self.population]}</p>"

@@ -29,8 +29,8 @@ class Doubt:
     draws: Values
 
     @classmethod
-    def of(cls, graph: FactorGraph, source: Any, changes: Any) -> Doubt:
-        draws = Given(graph, source, changes).draws(apart=True)
+    def of(cls, graph: FactorGraph, source: Any, changes: Any, population: bool) -> Doubt:
+        draws = Given(graph, source, changes, players=not population).draws(apart=True)
         is_fit = isinstance(source, Fit)
         if draw_count(draws) > 1:
             return cls("posterior" if is_fit and source.sampled else "population", draws)
@@ -47,7 +47,7 @@ class Doubt:
             for each in quantities
         ]
         fit = replace(source, method="nuts", quantities=stepped, converged=True)
-        return cls("normal", Given(graph, fit, changes).draws())
+        return cls("normal", Given(graph, fit, changes, players=not population).draws())
 
     @property
     def count(self) -> int:

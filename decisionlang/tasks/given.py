@@ -76,16 +76,21 @@ def given(story: Story, source: Any, strangers: Strangers | None = None) -> Valu
 
 
 class Given:
-    """The weights in `source` with `changes` on top. Whoever neither names comes from the population."""
+    """The weights in `source` with `changes` on top. Whoever neither names comes from the population.
 
-    def __init__(self, graph: FactorGraph, source: Any, changes: Any = None) -> None:
+    Without `players`, what `source` says of each player is left out.
+    """
+
+    def __init__(self, graph: FactorGraph, source: Any, changes: Any = None, players: bool = True) -> None:
         self.graph, self._story, self._source = graph, graph.story, opened(source)
         self._changes = given(graph.story, changes)
-        self._estimates = weights.complete(graph.story, given(graph.story, self._source, {}), self._changes)
+        self._left_out = [] if players else of_players(graph.story)
+        self._estimates = self._completed(given(graph.story, self._source, {}))
         if isinstance(self._source, Fit) and not self._source.converged:
             log.warning("warning: these weights come from a fit that did not converge")
         self._needed = graph.in_likelihood()
-        _note_newcomers(graph.story, self._estimates)
+        if players:
+            _note_newcomers(graph.story, self._estimates)
 
     @classmethod
     def without_data(cls, graph: FactorGraph, source: Any, changes: Any = None) -> Given:
@@ -96,6 +101,10 @@ class Given:
             given(story, source, named), given(story, changes, named)
             graph = FactorGraph(story.sized({key: [*labels, NEWCOMER] for key, labels in named.items()}))
         return cls(graph, source, changes)
+
+    def _completed(self, values: Values) -> Values:
+        unknown = {each.variable: values[each.variable] * np.nan for each in self._left_out}
+        return weights.complete(self._story, values | unknown, self._changes)
 
     def _checked(self, values: Values, needed: Collection[Node]) -> Values:
         weights.refuse_missing(self._story, values, needed)
@@ -110,7 +119,7 @@ class Given:
         """An even selection of a sampled fit's draws. Newcomers share theirs, unless they are `apart`."""
         story, values, count = self._story, self._estimates, AVERAGED_DRAWS
         if isinstance(self._source, Fit) and self._source.sampled:
-            values = weights.complete(story, from_fit(story, self._source, AVERAGED_DRAWS), self._changes)
+            values = self._completed(from_fit(story, self._source, AVERAGED_DRAWS))
             count = weights.draw_count(values)
         values = population.drawn(story, values, np.random.default_rng(0), count, apart)
         return self._checked(values, self._needed)
@@ -119,6 +128,16 @@ class Given:
         """Every weight at its estimate, and each newcomer drawn once."""
         values = population.drawn(self._story, self._estimates, np.random.default_rng([seed, 1]))
         return self._checked(values, {weight.variable for weight in self._story.weights})
+
+
+def of_players(story: Story) -> list[Weight]:
+    """The `per` weights, but for an option's own constants: those under a fixed prior, per no one's label."""
+    labels = {each.variable for each in story.features if each.labels and not each.variable.axes}
+    return [
+        each
+        for each in story.weights
+        if each.per and (each.population or each.per in labels or each.per.name in (story.group or ()))
+    ]
 
 
 def _note_newcomers(story: Story, estimates: Values) -> None:

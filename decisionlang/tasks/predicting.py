@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from decisionlang.data import contradictions
+from decisionlang.data import contradictions, recurrence
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.notes import notes_on_decisions, notes_on_hidden_features
-from decisionlang.engine import forecasts
 from decisionlang.engine.answering import rows_at_once
 from decisionlang.engine.forecasts import Chances, Forecast
+from decisionlang.engine.lookahead import Forecaster
 from decisionlang.engine.staging import one_draw
-from decisionlang.errors import DataError, Diagnostic
+from decisionlang.errors import DataError, Diagnostic, listed
 from decisionlang.graph.nodes import Role
 from decisionlang.graph.story import Story
 from decisionlang.results.prediction import Prediction
@@ -39,13 +39,16 @@ def predict(
     what_if: Any,
     elastic: Any,
     with_rows: bool,
+    population: bool,
 ) -> Prediction:
     asked, source = what_ifs.parsed(what_if), opened(weights)
     baseline = _read(story, data, reading)
     dataset = what_ifs.applied(baseline, asked) if asked else baseline
-    entries, doubt = elasticities.entries(dataset, elastic), Doubt.of(dataset.graph, source, changes)
+    entries = elasticities.entries(dataset, elastic)
+    doubt = Doubt.of(dataset.graph, source, changes, population)
+    inputs.tell([] if population else _left_out(baseline, dataset, entries))
     forecasts_made = 1 + bool(asked) + 2 * len(entries)
-    forecast = _forecaster(dataset, doubt, len(dataset) * doubt.count * forecasts_made > _WORTH_COMPILING)
+    is_compiled = len(dataset) * doubt.count * forecasts_made > _WORTH_COMPILING
     tallies = [
         Tally(dataset, each, doubt, 1 + bool(asked) + len(entries)) for each in dataset.story.decisions
     ]
@@ -58,7 +61,9 @@ def predict(
     most, frames = max(people, min(rows_at_once(story), _HELD_NUMBERS // held)), []
     before = baseline.parts(most)
     for part in dataset.parts(most):
-        now, then = forecast(part), [_baseline(next(before), forecast, doubt)] if asked else []
+        real = next(before) if asked else part
+        forecast = Forecaster(real, not population, is_compiled, one_draw(doubt.draws, 0))
+        now, then = forecast(part), [_baseline(real, forecast, doubt)] if asked else []
         slopes = [elasticities.Slope(part, entry, forecast) for entry in entries]
         for tally in tallies:
             tally.begin(part, with_rows)
@@ -77,6 +82,7 @@ def predict(
         rows=int(dataset.counted.sum()),
         what_if=[each.text for each in asked],
         intervals=doubt.kind,
+        population=population,
     )
 
 
@@ -86,7 +92,7 @@ def _read(story: Story, data: Any, reading: Mapping[str, Any]) -> Dataset:
     has_history, hidden = bool(carried & {Role.DECISION, Role.STATE}), inputs.several(reading.get("hide"))
     unread = () if has_history else tuple(each.name for each in story.decisions)
     dataset = inputs.read(story, data, **{**reading, "hide": hidden + unread}, to_predict=True)
-    dataset = what_ifs.with_features(dataset, {})
+    recurrence.resolve(dataset.story, dataset.values, len(dataset), inputs.compile_loop)
     if has_history:
         contradictions.check_cells(dataset)
         inputs.tell(notes_on_decisions(dataset, set(hidden)))
@@ -95,19 +101,27 @@ def _read(story: Story, data: Any, reading: Mapping[str, Any]) -> Dataset:
     return dataset
 
 
-def _forecaster(whole: Dataset, doubt: Doubt, is_compiled: bool) -> Callable[[Dataset], Forecast]:
-    def row_by_row(dataset: Dataset) -> Forecast:
-        forecast = forecasts.RowByRow(dataset, is_compiled)
-        forecast.check(one_draw(doubt.draws, 0))
-        return forecast
+def _left_out(real: Dataset, changed: Dataset, entries: list[str]) -> list[Diagnostic]:
+    """A note for each changed feature that a carried state's own distribution reads."""
+    story, notes = real.story, []
+    named, carried = (
+        {each.partition("[")[0].strip() for each in entries},
+        {each.variable.name for each in story.carries},
+    )
+    for variable in (feature.variable for feature in story.features):
+        if variable.name in named or changed.values[variable] is not real.values[variable]:
+            moves = (each for each in story.factors if each.kind != "decision" and each.name in carried)
+            if states := [each.name for each in moves if variable in real.graph.needed_by(each.reads)]:
+                message = (
+                    f"`{variable.name}` also moves {listed(dict.fromkeys(states))}, but each row starts from "
+                    "the belief that the real history gives"
+                )
+                hint = "with `--population`, states follow the change from the first row on"
+                notes.append(Diagnostic(message, hint=hint, severity="note"))
+    return notes
 
-    if forecasts.rows_stand_alone(whole):
-        return row_by_row
-    contradictions.check_cells(whole)
-    return forecasts.by_filter
 
-
-def _baseline(part: Dataset, forecast: Callable[[Dataset], Forecast], doubt: Doubt) -> Forecast:
+def _baseline(part: Dataset, forecast: Forecaster, doubt: Doubt) -> Forecast:
     """A what-if may fill in the very cells without which there is no prediction to compare it with."""
     try:
         found = forecast(part)

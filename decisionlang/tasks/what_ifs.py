@@ -186,9 +186,12 @@ class Editor(Checker):
 
 
 def with_features(dataset: Dataset, values: Values) -> Dataset:
-    """With whatever follows from them, such as memories, worked out again."""
-    changed = replace(dataset, values=dataset.values | values)
-    recurrence.resolve(changed.story, changed.values, len(changed), compile_loop)
+    """With memories and `previous` worked out again. The decisions stay as they really were."""
+    changed, story = replace(dataset, values=dataset.values | values), dataset.story
+    carries = [carry for carry in story.carries if not any(carry.lags(each.name) for each in story.decisions)]
+    recurrence.resolve(
+        replace(story, factors=[], carries=carries), changed.values, len(changed), compile_loop
+    )
     return changed
 
 

@@ -11,7 +11,7 @@ from decisionlang.cli.plumbing import STANDARD_STREAM, deliver, example, load, t
 from decisionlang.cli.terminal import print_json, print_table
 from decisionlang.cli.views import cell
 from decisionlang.errors import counted
-from decisionlang.results.prediction import INTERVALS, Prediction
+from decisionlang.results.prediction import GIVEN, INTERVALS, Prediction
 from decisionlang.results.wording import printable
 
 if TYPE_CHECKING:
@@ -39,6 +39,9 @@ _MOST_LINES = 200
     "--elasticity", metavar="FEATURE", multiple=True, help="Add the shares' elasticities. Repeatable."
 )
 @click.option("--elasticities", is_flag=True, help="Add them for every feature that is a number.")
+@click.option(
+    "--population", is_flag=True, help="Use no player's fitted values, and no choice as evidence for a state."
+)
 @options.reading
 @options.idle_seed
 @options.as_json
@@ -76,7 +79,7 @@ def _show(prediction: Prediction) -> None:
     )
     for table in (prediction.shares, prediction.elasticities):
         _show_table(table if prediction.intervals else table.drop(*_TITLES, strict=False))
-    print(f"\n{INTERVALS[prediction.intervals]}")
+    print(f"\n{GIVEN[prediction.population]}\n{INTERVALS[prediction.intervals]}")
 
 
 def _show_table(table: pl.DataFrame) -> None:

@@ -21,10 +21,10 @@ from decisionlang.engine import faults
 from decisionlang.engine.hidden import forward
 from decisionlang.engine.hidden.edges import CONSTANTS, Surveyor
 from decisionlang.engine.hidden.frontier import Frontier
-from decisionlang.engine.hidden.row_survey import row_survey
+from decisionlang.engine.hidden.row_survey import row_survey, row_survey_from
 from decisionlang.engine.hidden.semirings import BEST_PATH, LOGARITHMIC, SCALED, Logarithmic
-from decisionlang.engine.hidden.shared_survey import shared_survey
-from decisionlang.engine.hidden.trellis import Layout, Trellis
+from decisionlang.engine.hidden.shared_survey import shared_survey, shared_survey_from
+from decisionlang.engine.hidden.trellis import Layout, Survey, Trellis
 from decisionlang.engine.programs import on_weights
 from decisionlang.engine.room import Loop
 from decisionlang.graph.evaluator import over_rows
@@ -35,6 +35,7 @@ from decisionlang.ops.types import NUMBER, Array
 _WORTH_FUSING = 16
 _WORTH_THREADS = 1_000_000
 _START = Variable("the log belief before the first row", Role.STATE, NUMBER, None)
+ENTERING = Variable("the log belief before each row", Role.STATE, NUMBER, None)
 
 
 class Handover(NamedTuple):
@@ -57,11 +58,8 @@ class Chain:
     ) -> None:
         self.plan, self.dataset, self.loop = plan, dataset, loop
         self._before = None if dataset.opens(plan.level)[0] else before
-        resumed = self._before.frontier if self._before else None
-        survey = shared_survey(surveyor := Surveyor(plan, dataset), resumed, loop)
-        survey = survey or row_survey(surveyor := Surveyor(plan, dataset), resumed)
         self.trellis = Trellis(
-            surveyor, survey, dataset.counted if dataset.row_weights is None else dataset.multiplicity
+            *self._surveyed(), dataset.counted if dataset.row_weights is None else dataset.multiplicity
         )
         self.arrays = self.trellis.layout
         self.units = np.where(dataset.counted, np.arange(len(dataset)), -1)
@@ -74,6 +72,12 @@ class Chain:
         self.handover = Handover(ending, deque())
         self._asked = [probe for leg in plan.legs for probe in leg.probes]
         self._programs: dict[tuple[Logarithmic, str], Callable[[Values], Any]] = {}
+
+    def _surveyed(self) -> tuple[Surveyor, Survey]:
+        resumed = self._before.frontier if self._before else None
+        survey = shared_survey(surveyor := Surveyor(self.plan, self.dataset), resumed, self.loop)
+        survey = survey or row_survey(surveyor := Surveyor(self.plan, self.dataset), resumed)
+        return surveyor, survey
 
     def log_tables(self, xp: Library, known: Values, layout: Layout) -> Array:
         """The constants and every table, flattened and joined."""
@@ -91,19 +95,26 @@ class Chain:
         legs = [forward.log_weights(hop, flat) for hop in layout.legs]
         probes = [[forward.log_weights(hop, flat) for hop in hops] for hops in layout.probes]
         run = forward.Pass(ring, layout, legs, probes)
-        totals, answers, beliefs, ending = run.forward(known.get(_START, -jnp.inf))
+        start = known.get(ENTERING, known.get(_START))
+        totals, answers, beliefs, ending = self._forward(run, -jnp.inf if start is None else start)
         if task == "beliefs":
             return beliefs
+        if task == "entering":
+            is_carried = layout.used[..., None] & ~layout.fresh if self.trellis.is_shared else True
+            answers = [jnp.where(is_carried, ring.log(beliefs), -jnp.inf)]
         if any(probe.smooth for probe in self._asked):
             pairs = zip(self._asked, answers, run.smooth(beliefs), strict=True)
             answers = [smoothed if probe.smooth else filtered for probe, filtered, smoothed in pairs]
         totals = jnp.where(layout.used, totals, 0.0)
-        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs, known.get(_START))
+        is_sound = jnp.isfinite(totals).all() & forward.can_scale(legs, start)
         for weights in (each for group in probes for each in group):
             is_sound &= forward.can_scale([*legs, weights])
         if task == "sum":
             totals = layout.total(totals)
         return _Results(totals, answers, ending[None] if self.dataset.is_cut_short else None, is_sound)
+
+    def _forward(self, run: forward.Pass, log_start: Array) -> tuple[Array, list[Array], Array, Array]:
+        return run.forward(log_start)
 
     @functools.cached_property
     def _shares(self) -> list[Layout]:
@@ -135,6 +146,12 @@ class Chain:
             self.refuse(self.terms(known), known)
         return total
 
+    def entering(self, known: Values) -> Array:
+        """The log belief that enters each row, laid out as a `OneRowChain` takes it in `ENTERING`."""
+        results = self._safely("entering", known)
+        self.refuse(results.totals.ravel()[self.trellis.lanes.places], known)
+        return results.answers[0]
+
     def answer(self, known: Values, best_path: bool = False) -> tuple[Array, dict[Probe, Array]]:
         """Each row's log likelihood, and each probe's log answer as [splits, entries, rows].
 
@@ -153,8 +170,8 @@ class Chain:
             for probe, answer in zip(self._asked, results.answers, strict=True)
         }
 
-    def refuse(self, terms: Array, known: Values) -> None:
-        """Raises for the first row of a sequence that is impossible or undefined."""
+    def refuse(self, terms: Array, known: Values, every_option: bool = False) -> None:
+        """Raises for the first row of a sequence that is impossible or undefined. See `faults.on_row`."""
         bad = np.flatnonzero(~np.isfinite(terms))
         if not len(bad):
             return
@@ -164,6 +181,23 @@ class Chain:
         if not opens[row]:
             tick, lane = self.trellis.place(row)
             frontier, places = self.trellis.entering(tick, lane)
-            alive = frontier.take(self._run(LOGARITHMIC, "beliefs", known)[tick][places] > -np.inf)
-        weights = {variable: value for variable, value in known.items() if variable is not _START}
-        raise faults.on_row(self.plan, self.dataset, weights, rows, alive)
+            beliefs = known[ENTERING] if ENTERING in known else self._run(LOGARITHMIC, "beliefs", known)
+            alive = frontier.take(beliefs[tick][places] > -np.inf)
+        weights = {each: value for each, value in known.items() if each not in (_START, ENTERING)}
+        raise faults.on_row(self.plan, self.dataset, weights, rows, alive, every_option)
+
+
+class OneRowChain(Chain):
+    """Hands nothing on: each row starts from the belief that another chain has there."""
+
+    def __init__(self, plan: Plan, dataset: Dataset, history: Chain) -> None:
+        self._history = history.trellis
+        super().__init__(plan, dataset)
+        self._shares = [self.arrays]
+
+    def _surveyed(self) -> tuple[Surveyor, Survey]:
+        survey = shared_survey_from if self._history.is_shared else row_survey_from
+        return (surveyor := Surveyor(self.plan, self.dataset)), survey(surveyor, self._history)
+
+    def _forward(self, run: forward.Pass, log_start: Array) -> tuple[Array, list[Array], Array, Array]:
+        return *run.one_row(log_start), log_start, None

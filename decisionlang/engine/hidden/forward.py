@@ -95,6 +95,16 @@ class Pass:
         (_, ending, _), (totals, answers, beliefs) = jax.lax.scan(step, (start, start, 0), self.ticks)
         return totals, answers, beliefs, self.ring.log(ending)
 
+    def one_row(self, log_beliefs: Array) -> tuple[Array, list[Array]]:
+        """The log likelihoods and the log answers, where each tick starts from a belief that is given."""
+
+        def step(inputs: tuple[Array, _Tick]) -> tuple[Array, list[Array]]:
+            belief, tick = inputs
+            (_, totals), cuts = self._step(self.ring.lift(belief), self._operators(tick), None, tick)
+            return totals, self._answers(cuts, tick)
+
+        return jax.lax.map(step, (log_beliefs, self.ticks))
+
     def gradient(self, beliefs: Array) -> list[Array]:
         """Of the counted rows' log likelihood, by each leg's operator."""
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from decisionlang import limits
 from decisionlang.analysis.plan import Leg, Probe, too_many_states
-from decisionlang.data.lanes import lay_out, rounded_up
+from decisionlang.data.lanes import Lanes, lay_out, rounded_up
 from decisionlang.data.merging import merge
 from decisionlang.engine.hidden.edges import Edges, Surveyor
 from decisionlang.engine.hidden.frontier import Frontier
-from decisionlang.engine.hidden.trellis import Survey, Surveyed, SurveyedReadout
+from decisionlang.engine.hidden.trellis import Survey, Surveyed, SurveyedReadout, Trellis
 from decisionlang.ops.types import Array
 
 
@@ -57,13 +57,29 @@ class _Walk:
 
 
 def row_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey:
-    plan, walk, lanes = surveyor.plan, _Walk(surveyor), lay_out(surveyor.heads)
+    walk, lanes = _Walk(surveyor), lay_out(surveyor.heads)
     first = surveyor.walker.start(np.zeros(0, int)) if resumed is None else resumed
     entering = [replace(first, rows=np.zeros(len(first), int))]
     for tick, (rows, used) in enumerate(zip(lanes.rows, lanes.used, strict=True)):
         entering.append(walk.tick(tick, rows, used, entering[-1]))
-    ticks, width = lanes.rows.shape
-    sizes = [rounded_up(size) for size in (*walk.sizes[:-1], max(walk.sizes[-1], len(first) + 1))]
+    walk.sizes[-1] = max(walk.sizes[-1], len(first) + 1)
+    return _survey(walk, lanes, entering, entering[1:], rounded_up(walk.sizes[-1]))
+
+
+def row_survey_from(surveyor: Surveyor, history: Trellis) -> Survey:
+    """Each row by itself, from the combinations that enter it in `history`, in their places there."""
+    walk, lanes = _Walk(surveyor), history.lanes
+    ticks = enumerate(zip(lanes.rows, lanes.used, history.frontiers, strict=False))
+    leaving = [walk.tick(tick, *inputs) for tick, inputs in ticks]
+    return _survey(walk, lanes, history.frontiers, leaving, history.layout.legs[0].sizes[0])
+
+
+def _survey(
+    walk: _Walk, lanes: Lanes, entering: list[Frontier], leaving: list[Frontier], places: int
+) -> Survey:
+    """`places` is the size of the belief that enters a tick."""
+    surveyor, plan, (ticks, width) = walk.surveyor, walk.plan, lanes.rows.shape
+    sizes = list(map(rounded_up, walk.sizes))
 
     def readout(probe: Probe, size: int) -> SurveyedReadout:
         groups, *sites = (_by_place(each, size) for each in zip(*walk.asked.pop(probe), strict=True))
@@ -72,13 +88,15 @@ def row_survey(surveyor: Surveyor, resumed: Frontier | None) -> Survey:
 
     codes = np.arange(ticks)[:, None]
     legs = [
-        Surveyed(Edges.join(walk.found.pop(leg)), codes, sizes[at - 1], sizes[at])
+        Surveyed(Edges.join(walk.found.pop(leg)), codes, sizes[at - 1] if at else places, sizes[at])
         for at, leg in enumerate(plan.legs)
     ]
     probes = [[readout(each, sizes[at]) for each in leg.probes] for at, leg in enumerate(plan.legs)]
-    owners = _by_place([each.rows for each in entering[1:]], sizes[-1])[:, None]
-    fresh = np.tile(np.arange(sizes[-1]) == 0, (ticks, 1, 1))
-    return Survey(lanes, legs, probes, fresh, owners, entering, np.arange(len(first)) + 1, walk.reachable)
+    owners = _by_place([each.rows for each in leaving], sizes[-1])[:, None]
+    fresh = np.tile(np.arange(places) == 0, (ticks, 1, 1))
+    return Survey(
+        lanes, legs, probes, fresh, owners, entering, np.arange(len(entering[0])) + 1, walk.reachable
+    )
 
 
 def _by_place(ticks: Sequence[Array], size: int) -> Array:

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from decisionlang import limits
-from decisionlang.data.lanes import lay_out
+from decisionlang.data.lanes import Lanes, lay_out
 from decisionlang.data.merging import merge
 from decisionlang.engine.hidden.edges import Edges, Surveyor
 from decisionlang.engine.hidden.frontier import Frontier
-from decisionlang.engine.hidden.trellis import Survey, Surveyed
+from decisionlang.engine.hidden.trellis import Survey, Surveyed, Trellis
 from decisionlang.engine.room import Loop
 from decisionlang.graph.nodes import Variable, outcomes_of
 from decisionlang.ops.types import Array
@@ -71,36 +71,44 @@ class _Search:
     def __init__(self, surveyor: Surveyor) -> None:
         self.surveyor, self.legs = surveyor, surveyor.plan.legs
         self.cuts = [_Numbering(leg.live[0]) for leg in self.legs]
+        self.leaving = self.cuts[0]
         self.codes = [surveyor.codes(leg) for leg in self.legs]
         self.found = [[Edges(_NONE, _NONE, _NONE, {})] for _ in self.legs]
+        self._opening = surveyor.opens[surveyor.examples[self.codes[0].examples]]
 
     def following(self, at: int) -> _Numbering:
-        return self.cuts[(at + 1) % len(self.cuts)]
+        return self.cuts[at + 1] if at + 1 < len(self.cuts) else self.leaving
 
     def _walk(self, at: int, frontier: Frontier, codes: Array, sources: Array) -> None:
         origins, ends, entries = self.surveyor.walk(self.legs[at], frontier)
         targets = self.following(at).numbers(ends.columns(self.following(at).variables))
         self.found[at].append(Edges(codes[origins], sources[origins], targets, entries))
 
+    def begin(self) -> None:
+        """Walks the first leg on the rows that open a sequence."""
+        if len(first := np.flatnonzero(self._opening)):
+            start = self.surveyor.walker.start(self.codes[0].examples[first])
+            self._walk(0, start, first, np.full(len(first), -1))
+
+    def advance(self, at: int) -> bool:
+        """Walks a leg from the combinations that are new to it. False if there are none."""
+        cut, examples = self.cuts[at], self.codes[at].examples
+        start, cut.walked = cut.walked, len(cut)
+        if is_new := start < len(cut):
+            codes = np.flatnonzero(~self._opening) if at == 0 else np.arange(len(examples))
+            self._walk(at, *cut.pairs(codes, examples, start))
+        return is_new
+
     def run(self) -> bool:
         """False if it gave up because there are too many."""
         surveyor = self.surveyor
-        opening = surveyor.opens[surveyor.examples[self.codes[0].examples]]
-        if len(first := np.flatnonzero(opening)):
-            self._walk(
-                0, surveyor.walker.start(self.codes[0].examples[first]), first, np.full(len(first), -1)
-            )
+        self.begin()
         longest = int(np.diff(np.flatnonzero(surveyor.heads), append=len(surveyor.heads)).max())
         for step in range(int(surveyor.opens[0]), longest * len(self.legs)):
             at = step % len(self.legs)
-            cut, examples = self.cuts[at], self.codes[at].examples
-            if cut.is_too_many(len(examples)):
+            if self.cuts[at].is_too_many(len(self.codes[at].examples)):
                 return False
-            start, cut.walked = cut.walked, len(cut)
-            if start < len(cut):
-                codes = np.flatnonzero(~opening) if at == 0 else np.arange(len(examples))
-                self._walk(at, *cut.pairs(codes, examples, start))
-            elif all(each.walked == len(each) for each in self.cuts):
+            if not self.advance(at) and all(each.walked == len(each) for each in self.cuts):
                 break
         return True
 
@@ -111,14 +119,31 @@ def shared_survey(surveyor: Surveyor, resumed: Frontier | None, loop: Loop | Non
     taken_over = _NONE if resumed is None else cuts[0].numbers(resumed.columns(cuts[0].variables))
     if not search.run():
         return None
-    reachable = max(map(len, cuts))
-    for at, cut in enumerate(cuts):
-        cut.line_up_with(search.following(at))
-    widest = 2 ** max(_BELIEFS_IN_CACHE // max(reachable, 1), 1).bit_length()
+    widest = 2 ** max(_BELIEFS_IN_CACHE // max(*map(len, cuts), 1), 1).bit_length()
     lanes = (
         loop.laid_out(surveyor.heads) if loop and loop.lanes <= widest else lay_out(surveyor.heads, widest)
     )
-    kinds, ranks = surveyor.kinds[lanes.rows], [cut.ranks() for cut in (*cuts, cuts[0])]
+    return _survey(search, lanes, taken_over)
+
+
+def shared_survey_from(surveyor: Surveyor, history: Trellis) -> Survey:
+    """Each row by itself, from the combinations that enter it in `history`, in their places there."""
+    search = _Search(surveyor)
+    first = search.cuts[0]
+    first.numbers(history.frontiers[0].columns(first.variables))
+    search.leaving = _Numbering(first.variables)
+    search.begin()
+    for at in range(len(search.legs)):
+        search.advance(at)
+    return _survey(search, history.lanes, _NONE)
+
+
+def _survey(search: _Search, lanes: Lanes, taken_over: Array) -> Survey:
+    surveyor, cuts = search.surveyor, search.cuts
+    reachable = max(map(len, cuts))
+    for at, cut in enumerate(cuts):
+        cut.line_up_with(search.following(at))
+    kinds, ranks = surveyor.kinds[lanes.rows], [cut.ranks() for cut in (*cuts, search.leaving)]
     legs, probes = [], []
     for at, leg in enumerate(search.legs):
         edges, following = Edges.join(search.found[at]), search.following(at)

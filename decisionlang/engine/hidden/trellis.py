@@ -87,7 +87,7 @@ class Survey(NamedTuple):
 class Trellis:
     def __init__(self, surveyor: Surveyor, survey: Survey, counted: Array) -> None:
         self.lanes, self.reachable, self.resumed = survey.lanes, survey.reachable, survey.resumed
-        self.is_shared, self._entering = survey.owners is None, survey.entering
+        self.is_shared, self.frontiers = survey.owners is None, survey.entering
         self.staged: list[Staged] = []
         self.owners = tuple(owner for owner, table in surveyor.tables.items() if table.is_used)
         """Of the tables. With the layout's shapes, they determine the program."""
@@ -119,6 +119,6 @@ class Trellis:
     def entering(self, tick: int, lane: int) -> tuple[Frontier, tuple[int, Array]]:
         """The combinations that may enter a place, and where the beliefs of that tick hold them."""
         if self.is_shared:
-            return self._entering[0], (lane, np.arange(len(self._entering[0])))
-        own = np.flatnonzero(self._entering[tick].rows == lane)
-        return self._entering[tick].take(own), (0, own + 1)
+            return self.frontiers[0], (lane, np.arange(len(self.frontiers[0])))
+        own = np.flatnonzero(self.frontiers[tick].rows == lane)
+        return self.frontiers[tick].take(own), (0, own + 1)
