@@ -61,7 +61,7 @@ class FlatDirections:
         """The flat directions, each through as few moves as can be."""
         self.directions = self.best.basis @ self.sparse
 
-    def _is_dear(self, probe: Probe) -> bool:
+    def is_dear(self, probe: Probe) -> bool:
         chain, decisions = probe.terms.likelihood.chain, probe.terms.likelihood.dataset.story.decisions
         rivals = max(len(decision.domain.outcomes) - 1 for decision in decisions)
         return (
@@ -75,7 +75,7 @@ class FlatDirections:
 
     def _best(self, position: Array) -> Probe:
         best, centre = self._of_any_size(position), self.coordinates.unconstrain()
-        if not best.flat.size or not len(self.whole.repeats) or (self.whole.hidden and self._is_dear(best)):
+        if not best.flat.size or not len(self.whole.repeats) or (self.whole.hidden and self.is_dear(best)):
             return best
         # A separated weight has run off to where no probability feels it any more.
         if (position != centre).any():
@@ -93,11 +93,11 @@ class FlatDirections:
         if not (first := self._near(position)).flat.size or first.is_ordinary:
             return first
         others: list[Probe] = []
-        for size in _OTHER_SIZES if (sides == 1).any() and not self._is_dear(first) else [1.0]:
+        for size in _OTHER_SIZES if (sides == 1).any() and not self.is_dear(first) else [1.0]:
             # While one factor of a product is near 0, the other seems to need a vast step.
             start = centre + np.log(size) * (sides == 1)
             other = self._beside(first, 1.0, start) if size == 1 else self._beside(self._near(start), 1.0)
-            is_final = other.telling.max() < _MODERATE or self._is_dear(other)
+            is_final = other.telling.max() < _MODERATE or self.is_dear(other)
             others.append(other if is_final else self._beside(other))
             if not others[-1].flat.size or others[-1].is_ordinary:
                 break
@@ -126,7 +126,7 @@ class FlatDirections:
 
     def probes(self) -> Iterator[Probe]:
         """The best one, and then others nearby that find the same rank."""
-        others = (self._beside(self.best) for _ in range(1 if self._is_dear(self.best) else _MOST_POINTS))
+        others = (self._beside(self.best) for _ in range(1 if self.is_dear(self.best) else _MOST_POINTS))
         return itertools.chain([self.best], (each for each in others if _flat_count(each) == self.count))
 
 

@@ -83,11 +83,11 @@ class Surface:
         """Such that a weight whose coordinate is a logarithm goes along a straight line too."""
         return np.where(self.sides == 1, np.log1p(np.maximum(step, -0.99)), step)
 
-    def ends_in_cliff(self, error: Array) -> bool:
-        """Along one standard error, either way. The side of a bent ridge falls too, but less suddenly."""
-        if not self.may_run_off[error != 0].any():
+    def ends_in_cliff(self, probe: Array) -> bool:
+        """Within this step, either way. The side of a bent ridge falls too, but less suddenly."""
+        if not self.may_run_off[probe != 0].any():
             return False
-        for step in (PROBE * error, -PROBE * error):
+        for step in (probe, -probe):
             step = step / max(1.0, -step[self.sides == 1].min(initial=0) / 0.99)
             drops = [self._drop(self.straight(step))]
             while drops[-1] > CLIFF and len(drops) < _MOST_HALVINGS:

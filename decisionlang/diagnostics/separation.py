@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,26 +13,31 @@ from decisionlang.ops.types import Array
 
 _NEWTON_STEPS = 60
 _SAMPLED = 4_000
-_LEVEL = 1e-9
+_MOST_TURNS = 5
+_STEP, _ROUNDING = 1e-4, 1e-13
+# Slopes from differences are less exact, and what they suggest is put to the test anyway.
+_ROUGH = 1e-5
+_SINGULAR, _LEVEL, _SLIGHT = 1e-11, 1e-9, 1e-3
 _FAR = 30.0
 
 
 def runaways(flat: FlatDirections, estimates: Array | None) -> Array:
     """[moves, directions], in the units of `flat.best.flat`. Without `estimates`, no row may lose."""
-    return np.hstack([_of_logits(flat.best, flat.whole), _Rays(flat, estimates).found()])
+    return np.hstack([_of_logits(flat.best, flat.whole), _of_others(flat, estimates)])
 
 
-def _whitening(probe: Probe, among: Array) -> Array:
+def _whitening(information: Array, among: Array) -> Array:
     """[moves, directions]: these moves, as directions that the data tells apart equally well."""
-    scaled = (probe.information / probe.scale / probe.scale[:, None])[np.ix_(among, among)]
-    values, vectors = np.linalg.eigh(scaled)
-    kept = values > 1e-11 * values.max(initial=1)
+    values, vectors = np.linalg.eigh(information[np.ix_(among, among)])
+    kept = values > _SINGULAR * values.max(initial=1)
     return np.eye(len(among))[:, among] @ vectors[:, kept] / np.sqrt(values[kept])
 
 
 def _of_logits(probe: Probe, whole: Terms) -> Array:
     """Exact where utilities are linear: each open option that was not chosen must keep losing."""
-    space = _whitening(probe, ~probe.scores.any(axis=0) & ~probe.silent)
+    space = _whitening(
+        probe.information / probe.scale / probe.scale[:, None], ~probe.scores.any(axis=0) & ~probe.silent
+    )
     logits = list(zip(whole.likelihood.logits, probe.coefficients, strict=False))
     if not space.size or not logits:
         return space[:, :0]
@@ -56,14 +62,14 @@ def _of_logits(probe: Probe, whole: Terms) -> Array:
 
 
 @np.errstate(over="ignore")
-def _unlimited(margins: Array) -> tuple[Array, Array]:
+def _unlimited(margins: Array, level: float = _LEVEL) -> tuple[Array, Array]:
     """For [directions, rows]: the span of the directions along which no margin falls, and one of them.
 
     Newton's method on a logistic loss ends at a peak if there is one. If not, the rows that are separated
     lose their say, and the others leave those directions level.
     """
     lengths = np.linalg.norm(margins, axis=0)
-    rows = margins[:, lengths > _LEVEL * lengths.max(initial=0)]
+    rows = margins[:, lengths > level * lengths.max(initial=0)]
     rows, point = rows / np.linalg.norm(rows, axis=0), np.zeros(len(rows))
     for _ in range(_NEWTON_STEPS):
         misses = 1 / (1 + np.exp(point @ rows))
@@ -73,89 +79,120 @@ def _unlimited(margins: Array) -> tuple[Array, Array]:
         if (step @ rows).max(initial=0) < 0.5:
             break
         point += step
-    level = vectors[:, values < _LEVEL]
-    return level, level @ (point @ level)
+    free = vectors[:, values < level]
+    return free, free @ (point @ free)
 
 
 class _Rays:
-    """For any other likelihood: directions that look promising, each put to the test far out."""
+    """For any other likelihood: directions from one point, each put to the test far out.
 
-    def __init__(self, flat: FlatDirections, estimates: Array | None) -> None:
-        self.flat, self.probe, self.is_fitted = flat, flat.best, estimates is not None
-        moves, probe = flat.moves, flat.best
-        self.open = (np.arange(len(moves)) < moves.shifts) & (moves.sides < 2) & probe.scores.any(axis=0)
-        self.open &= ~abs(flat.sparse).any(axis=1)
+    Directions are in the weights' own units, so that a positive weight goes along a straight line too.
+    """
+
+    def __init__(self, flat: FlatDirections, start: Array, may_lose: bool) -> None:
+        """`may_lose` lets some rows lose for the others' gain, as lapses do."""
+        self.flat, self.probe, self.sides = flat, flat.best, flat.moves.sides
+        self.start, self.may_lose, self.gone = start, may_lose, np.zeros(len(flat.moves))
         self._here: dict[Terms, tuple[Array, float]] = {}
-        self.start = probe.position
-        if estimates is not None and self.open.any():
-            self.start = max(estimates.T, key=lambda position: self._evaluate(flat.sample, position)[1])
+        self._means = self.probe.basis / np.maximum(abs(self.probe.basis).sum(axis=0), 1)
+        self._units = np.where(self.sides, np.minimum(self.probe.telling, 1.0), self.probe.telling)
+        self._lengths = np.where(self.sides, 1e3, _FAR * np.maximum(self._units, abs(start @ self._means)))
 
-    def _evaluate(self, terms: Terms, position: Array) -> tuple[Array, float]:
+    def _evaluate(self, terms: Terms, direction: Array) -> tuple[Array, float]:
+        amounts = self.gone + direction
+        amounts = np.where(self.sides, np.log1p(np.maximum(amounts, -0.99)), amounts)
+        position = self.start + self.probe.basis @ amounts
         return terms.with_total(self.flat.coordinates.weights(position[:, None]))
+
+    def here(self, terms: Terms) -> tuple[Array, float]:
+        if terms not in self._here:
+            self._here[terms] = self._evaluate(terms, 0.0)
+        return self._here[terms]
+
+    def go(self, direction: Array) -> None:
+        self.gone, self._here = self.gone + 4 * direction, {}
+
+    @np.errstate(invalid="ignore")
+    def scores(self, among: Array, at: Array = 0.0) -> Array:
+        """As the probe's, in its units."""
+        found, terms = np.zeros_like(self.probe.scores), self.probe.terms
+        for move, step in zip(np.flatnonzero(among), np.diag(_STEP * self._units)[among], strict=True):
+            change = self._evaluate(terms, at + step)[0] - self._evaluate(terms, at - step)[0]
+            found[:, move] = np.where(abs(change) > _ROUNDING, change, 0.0) / (2 * step[move])
+        return np.nan_to_num(found, posinf=0, neginf=0) / self.probe.scale
 
     @np.errstate(invalid="ignore")
     def _gain(self, terms: Terms, direction: Array) -> float:
-        """A coordinate that is a logarithm moves so that its weight goes along a straight line."""
-        if terms not in self._here:
-            self._here[terms] = self._evaluate(terms, self.start)
-        amounts = np.where(self.flat.moves.sides, np.log1p(np.maximum(direction, 0)), direction)
-        before, after = self._here[terms], self._evaluate(terms, self.start + self.probe.basis @ amounts)
-        if not self.is_fitted and not (after[0] >= before[0] - _LEVEL).all():
+        before, after = self.here(terms), self._evaluate(terms, direction)
+        if not self.may_lose and not (after[0] >= before[0] - _SLIGHT).all():
             return -np.inf
         return after[1] - before[1]
 
-    def _rises(self, direction: Array) -> bool:
+    def rises(self, direction: Array) -> bool:
         """It must be seen to level off, and from below: a weight that is moot is level both ways."""
         sample, whole = self.flat.sample, self.flat.whole
-        if not np.where(self.flat.moves.sides, direction > 0, direction).any():
+        if not np.where(self.sides, direction > 0, direction).any():
             return False
         if sample is not whole and not self._gain(sample, direction) > -_FAR:
             return False
-        if (
-            not (gain := self._gain(whole, direction)) >= -_LEVEL
-            or not self._gain(whole, 4 * direction) >= gain - 1e-3
-        ):
+        gain = self._gain(whole, direction)
+        if not gain >= -_LEVEL or not self._gain(whole, 4 * direction) >= gain - _SLIGHT:
             return False
-        back = self.start - self.probe.basis @ np.where(
-            self.flat.moves.sides, 5.0 * (direction > 0), direction
-        )
-        return bool(self._evaluate(whole, back)[1] < self._here[whole][1] + gain - 1)
+        return bool(self._evaluate(whole, -direction)[1] < self.here(whole)[1] + gain - 1)
 
-    def _singles(self) -> Iterator[Array]:
-        probe, sides = self.probe, self.flat.moves.sides
-        centre = self.flat.coordinates.unconstrain()
-        means = probe.basis / np.maximum(abs(probe.basis).sum(axis=0), 1)
-        sizes = np.where(sides, 1e3, np.maximum(probe.telling, abs(self.start @ means)) * _FAR)
-        signs = np.sign((self.start - centre) @ means if self.is_fitted else probe.scores.sum(axis=0))
-        if not self.is_fitted:
-            signs *= (probe.scores * signs >= 0).all(axis=0)
-        yield from np.diag(sizes * signs)[self.open & (signs != 0)]
-        # Where the option that the others are measured against is never chosen, they all rise together.
+    def singles(self, signs: Array) -> Array:
+        """The sum of the moves that rise by themselves, each the way of its sign."""
+        return sum(filter(self.rises, np.diag(self._lengths * signs)[signs != 0]), 0.0 * signs)
+
+    def outward(self, among: Array) -> Array:
+        """The same, away from the middle of the priors."""
+        return self.singles(among * np.sign((self.start - self.flat.coordinates.unconstrain()) @ self._means))
+
+    def tables(self, among: Array) -> Iterator[Array]:
+        """Where the option that the others are measured against is never chosen, they all rise together."""
         for weight in dict.fromkeys(self.flat.moves.weights):
-            own = self.open & [each is weight for each in self.flat.moves.weights]
+            own = among & [each is weight for each in self.flat.moves.weights]
             if own.sum() > 1:
-                yield from (own * sizes[own].max(), -sizes[own].max() * own)
+                yield from (own * self._lengths[own].max(), -self._lengths[own].max() * own)
 
-    def _joint(self) -> Array | None:
-        """A direction in which every row's slope is upward, less the moves that it can do without."""
-        space = _whitening(self.probe, self.open)
-        if space.shape[1] < 2:
-            return None
-        direction = space @ _unlimited((self.probe.scores / self.probe.scale @ space).T)[1] / self.probe.scale
+    def joint(self, scores: Array, among: Array) -> Iterator[Array]:
+        """Directions in which every row's slope is upward, here and wherever an earlier one led."""
+        space = _whitening(scores.T @ scores, among)
+        for turn in range(_MOST_TURNS if space.shape[1] > 1 else 0):
+            if not (direction := space @ _unlimited((scores @ space).T, _ROUGH)[1] / self.probe.scale).any():
+                return
+            direction *= _FAR / abs(direction / self.probe.telling).max()
+            # Narrow margins need a long way, which a direction that is not quite exact cannot go.
+            yield from (direction * length for length in (1e4, 1e2, 1.0))
+            if turn + 1 == _MOST_TURNS or self.flat.is_dear(self.probe):
+                return
+            scores = np.vstack([scores, self.scores(among, direction)])
+
+
+def _of_others(flat: FlatDirections, estimates: Array | None) -> Array:
+    """Goes far along each direction that rises, which can uncover more. What is then level has run off."""
+    probe, moves = flat.best, flat.moves
+    among = (np.arange(len(moves)) < moves.shifts) & (moves.sides < 2) & probe.scores.any(axis=0)
+    rays, scores = _Rays(flat, probe.position, False), probe.scores / probe.scale
+    alone = direction = np.zeros(len(moves))
+    if estimates is not None and among.any():
+        fitted = max(
+            (_Rays(flat, each, True) for each in estimates.T), key=lambda it: it.here(flat.sample)[1]
+        )
+        alone = direction = fitted.outward(among)
+    untangled = among & ~flat.sparse.any(axis=1)
+    for turn in range(_MOST_TURNS):
+        if direction.any():
+            rays.go(direction)
+            scores = rays.scores(among & (alone == 0))
+        elif turn:
+            break
+        signs = np.sign(scores.sum(axis=0))
+        alone = alone + (direction := rays.singles(signs * among * (scores * signs >= 0).all(axis=0)))
         if not direction.any():
-            return None
-        direction *= 1e4 * _FAR / abs(direction / self.probe.telling).max()
-        if not self._rises(direction):
-            return None
-        for others in ~np.eye(len(direction), dtype=bool)[direction != 0]:
-            direction = direction * others if self._rises(direction * others) else direction
-        return direction
-
-    def found(self) -> Array:
-        singles: list[Array] = []
-        for direction in self._singles():
-            if not any(direction @ each for each in singles) and self._rises(direction):
-                singles.append(direction)
-        joint = None if singles or not self.open.any() else self._joint()
-        moved = np.any([np.zeros(len(self.open)), *singles, *([] if joint is None else [joint])], axis=0)
-        return np.eye(len(moved))[:, moved]
+            felt = untangled & scores.any(axis=0)
+            together = itertools.chain(rays.tables(felt), rays.joint(scores, felt))
+            direction = next(filter(rays.rises, together), direction)
+    values, vectors = np.linalg.eigh((scores.T @ scores)[np.ix_(untangled, untangled)])
+    level = np.eye(len(moves))[:, untangled] @ vectors[:, (values < _SINGULAR) & rays.gone.any()]
+    return np.hstack([np.eye(len(moves))[:, alone != 0], level])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionlang.diagnostics.differences import slopes_along
-from decisionlang.diagnostics.plateaus import Axes, Surface
+from decisionlang.diagnostics.plateaus import PROBE, Axes, Surface
 from decisionlang.inference.density import Objective
 from decisionlang.ops.types import Array
 
@@ -61,7 +61,10 @@ def inverse(
     known = flat.shape[1] - (np.linalg.matrix_rank(held, _INVOLVED) if held.size else 0)
     is_doubtful, runs_off = values < _CURVED, np.zeros(len(values), bool)
     for at in np.flatnonzero(is_doubtful) if is_doubtful.sum() > known else ():
-        runs_off[at] = surface.ends_in_cliff(directions[:, at] / np.sqrt(max(abs(values[at]), _FURTHEST)))
+        # The search may have gone far beyond where any slope is left.
+        way_back = 2 * abs(directions[:, at] * scale**2 @ surface.position)
+        length = max(way_back, PROBE / np.sqrt(max(abs(values[at]), _FURTHEST)))
+        runs_off[at] = surface.ends_in_cliff(directions[:, at] * length)
     is_flat = is_doubtful & ~runs_off & (np.cumsum(~runs_off) <= known)
     kept = ~is_flat & ~runs_off
     root, ridges = _measured_lengthwise(
