@@ -113,15 +113,14 @@ class Panel:
         axes = self.surface.axes(self.diagonal, self._falls)
         scale = np.sqrt(np.where(axes.peaked, self.diagonal, 0.0))
         roots, runaways, ridges = self._own_inverse(scale)
-        inside = self.shared[axes.peaked[self.shared]]
-        columns = self.columns[:, axes.peaked[self.shared]]
+        inside = np.flatnonzero(standard_errors.estimable(axes, flat, self.layout.labels < 0))
+        columns = self.columns[:, np.isin(self.shared, inside)]
         whitened = roots.swapaxes(1, 2) @ self._by_player(columns)
         left = columns[inside] - np.einsum("pki,pkj->ij", whitened, whitened)
         # Each shared coordinate takes the players' own values along to their new best.
         basis = self._in_line(-roots @ whitened)
         basis[inside, np.arange(len(inside))] = 1.0
-        flat = flat[:, flat[self.shared].any(axis=0)] * (self.layout.labels < 0)[:, None]
-        shared, *more = standard_errors.inverse(self.surface, (left + left.T) / 2, basis, scale, flat)
+        shared, *more = standard_errors.inverse(self.surface, (left + left.T) / 2, basis, scale)
         own = self._in_line(roots) * np.sqrt(self._copies()[self.layout.labels])[:, None]
         return Covariance(shared, own, axes, np.hstack([runaways, more[0]]), np.hstack([ridges, more[1]]))
 

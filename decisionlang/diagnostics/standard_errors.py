@@ -32,7 +32,7 @@ class Covariance(NamedTuple):
     runaways: Array
     """[dimension, directions] in which several coordinates together have reached a plateau."""
     ridges: Array
-    """The same where the objective is level, and there are more such than the rank check knows."""
+    """The same where the objective is level, though the rank check does not know it."""
 
 
 def involved_part(directions: Array, scale: Array) -> Array:
@@ -41,38 +41,46 @@ def involved_part(directions: Array, scale: Array) -> Array:
     return directions * (sizes > _INVOLVED * sizes.max(axis=-2, keepdims=True, initial=0))
 
 
+def estimable(axes: Axes, flat: Array, among: Array = np.True_) -> Array:
+    """The coordinates with a peak, less one for each of the rank check's `flat` directions.
+
+    Whichever is held, what the data does know gets the same error.
+    """
+    inside = axes.peaked & among
+    if not flat.size:
+        return inside
+    from scipy import linalg
+
+    # A direction through a coordinate that is held already is flat no more.
+    _, sizes, mixtures = np.linalg.svd(flat[axes.edge | axes.level])
+    if (flat := (flat @ mixtures[(sizes > _INVOLVED).sum() :].T) * inside[:, None]).size:
+        triangle, pivots = linalg.qr(flat.T, mode="r", pivoting=True)
+        inside[pivots[: (abs(np.diag(triangle)) > _INVOLVED).sum()]] = False
+    return inside
+
+
 def dense(surface: Surface, curvature: Array, flat: Array) -> Covariance:
-    """`flat` has the directions that the rank check found."""
     axes = surface.axes(np.diag(curvature), surface.falls)
-    inside, scale = axes.peaked, np.sqrt(np.diag(curvature).clip(0))
-    found = inverse(surface, curvature[np.ix_(inside, inside)], np.eye(len(scale))[:, inside], scale, flat)
-    return Covariance(found[0], np.zeros((len(scale), 0)), axes, *found[1:])
+    inside, scale = estimable(axes, flat), np.sqrt(np.diag(curvature).clip(0))
+    root, *rest = inverse(surface, curvature[np.ix_(inside, inside)], np.eye(len(scale))[:, inside], scale)
+    return Covariance(root, root[:, :0], axes, *rest)
 
 
-def inverse(
-    surface: Surface, curvature: Array, basis: Array, scale: Array, flat: Array
-) -> tuple[Array, Array, Array]:
+def inverse(surface: Surface, curvature: Array, basis: Array, scale: Array) -> tuple[Array, Array, Array]:
     """The root, the runaways and the ridges, from the curvature along the columns of `basis`."""
     lengths = np.linalg.norm(basis * scale[:, None], axis=0)
     values, vectors = np.linalg.eigh(np.nan_to_num(curvature / lengths / lengths[:, None]))
     directions = basis / lengths @ vectors
-    # A flat direction through a coordinate that is held is flat no more.
-    held = flat[~basis.any(axis=1)]
-    known = flat.shape[1] - (np.linalg.matrix_rank(held, _INVOLVED) if held.size else 0)
-    is_doubtful, runs_off = values < _CURVED, np.zeros(len(values), bool)
-    for at in np.flatnonzero(is_doubtful) if is_doubtful.sum() > known else ():
+    is_doubtful, kept = values < _CURVED, np.ones(len(values), bool)
+    for at in np.flatnonzero(is_doubtful):
         # The search may have gone far beyond where any slope is left.
         way_back = 2 * abs(directions[:, at] * scale**2 @ surface.position)
         length = max(way_back, PROBE / np.sqrt(max(abs(values[at]), _FURTHEST)))
-        runs_off[at] = surface.ends_in_cliff(directions[:, at] * length)
-    is_flat = is_doubtful & ~runs_off & (np.cumsum(~runs_off) <= known)
-    kept = ~is_flat & ~runs_off
+        kept[at] = not surface.ends_in_cliff(directions[:, at] * length)
     root, ridges = _measured_lengthwise(
         surface, directions[:, kept] / np.sqrt(np.maximum(abs(values[kept]), _LOST)), is_doubtful[kept]
     )
-    # Among level directions, rounding decides which is which.
-    ridges = np.hstack([ridges, directions[:, is_flat & bool(ridges.size)]])
-    return root, involved_part(directions[:, runs_off], scale), involved_part(ridges, scale)
+    return root, involved_part(directions[:, ~kept], scale), involved_part(ridges, scale)
 
 
 def _measured_lengthwise(surface: Surface, root: Array, doubtful: Array) -> tuple[Array, Array]:

@@ -81,7 +81,7 @@ class Checks:
             tops = [each for each in optima if each.converged]
             self._check_peaks(found, [each.value for each in tops], [each.position for each in tops])
             self.notes += peaks.lower([each.value for each in tops])
-        errors = spread.of_reported(blank=np.isin(found.caveats, _UNIDENTIFIED) & is_mle)
+        errors = spread.of_reported(np.isin(found.caveats, _UNIDENTIFIED))
         quantities = spread.with_steps(reported.quantities(position[None, None], **errors._asdict()))
         level = [spread.runaways, spread.ridges] if is_mle else [spread.runaways]
         pairs = [position[:, None] + each.sum(axis=1)[:, None] * [-10, 10] for each in level if each.size]
@@ -101,8 +101,8 @@ class Checks:
             it = "it" if len(level) == 1 else "them"
             found.warnings.append(
                 f"the data does not determine {listed(level)}: the best fit stays the same along a change of "
-                f"{it}, as when a player has too few rows, or a feature never varies within a player. "
-                "Pin a value with `--set`, or use `nuts`"
+                f"{it}, as when a player has too few rows, a feature never varies within a player, or a state "
+                "is never entered. Pin a value with `--set`, or use `nuts`"
             )
         return not names
 

@@ -77,7 +77,7 @@ class Findings:
     def _untangle(self) -> None:
         flat = self.flat
         self._involved = flat.best.involved(self.reported.values, flat.sparse)
-        silent = ~flat.sparse[~flat.best.silent].any(axis=0)
+        silent = ~flat.sparse[~flat.best.silent & ~np.isin(flat.moves.names, self._relative)].any(axis=0)
         self.tangles = combinations.tangles(
             self._names, self._by_name(self._involved), silent, self._relative
         )

@@ -59,7 +59,10 @@ class Uncertainty:
         self._layout = Layout(coordinates)
         self.notes: list[str] = []
         surface = Surface(density.objective, coordinates, self.position, is_mle)
-        self._covariance = found = self._classical(likelihood, surface, density, optimum, is_mle, flat)
+        # Proper priors leave no direction flat.
+        flat = flat[:, ~flat[~surface.may_run_off].any(axis=0)]
+        self._is_flat = is_mle | self._moved_along(self._short(flat.any(axis=1)))
+        self._covariance = found = self._classical(likelihood, surface, density, optimum, flat)
         self.root = np.hstack([found.shared, found.own])
         self._sandwich = None
         if is_mle or self._is_survey:
@@ -83,16 +86,8 @@ class Uncertainty:
         return list(itertools.compress(self.reported.names[: self.reported.weight_count], entries))
 
     def _classical(
-        self,
-        likelihood: Likelihood,
-        surface: Surface,
-        density: Density,
-        optimum: Optimum,
-        is_mle: bool,
-        flat: Array,
+        self, likelihood: Likelihood, surface: Surface, density: Density, optimum: Optimum, flat: Array
     ) -> Covariance:
-        # Proper priors leave no direction flat.
-        flat = flat[:, ~flat[~surface.may_run_off].any(axis=0)]
         if (players := players_apart(likelihood, self._layout)) is not None:
             return Panel(surface, likelihood, self.reported.coordinates, self._layout, players).covariance(
                 flat
@@ -117,9 +112,9 @@ class Uncertainty:
     def _nudges(self, seed: int = 0) -> Array:
         return np.random.default_rng(seed).uniform(_STEP, 2 * _STEP, len(self.position))
 
-    def _short(self, axes: Array, directions: Array) -> Array:
+    def _short(self, axes: Array, *others: Array) -> Array:
         sizes = differences.ORDINARY_SIZE + abs(self.position)
-        directions = np.column_stack([axes * self._nudges() * sizes, directions])
+        directions = np.column_stack([axes * self._nudges() * sizes, *others])
         directions = directions[:, directions.any(axis=0)]
         return _STEP * directions / abs(directions / sizes[:, None]).max(axis=0)
 
@@ -159,13 +154,13 @@ class Uncertainty:
                 *np.array([sd, sd * np.nan, HALF_WIDTH_IN_SDS * sd]) * (np.nan if self._is_survey else 1)
             )
         robust, corrected, alone = map(length, self._sandwich)
-        robust[(alone**2 > sd**2 / 2) | (length(self._short(self._is_own, self.root[:, :0])) > 0)] = np.nan
+        robust[(alone**2 > sd**2 / 2) | (length(self._short(self._is_own)) > 0)] = np.nan
         has_none = np.isnan(robust)
         margin = HALF_WIDTH_IN_SDS * np.where(has_none, sd, corrected)
         return Errors(np.where(has_none | (not self._is_survey), sd, robust), robust, margin)
 
-    def of_reported(self, blank: Array) -> Errors:
-        blank = blank | self.on_edge | self.runs_off | self.is_level
+    def of_reported(self, unidentified: Array) -> Errors:
+        blank = (unidentified & self._is_flat) | self.on_edge | self.runs_off | self.is_level
         return Errors(*np.where(blank, np.nan, self.errors(self.reported.values)))
 
     def with_steps(self, quantities: list[Quantity]) -> list[Quantity]:
