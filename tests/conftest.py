@@ -10,6 +10,16 @@ from decisionlang.engine import compiling
 LONG_RUNS = ("published", "calibration", "swissmetro", "test_commands", "manual", "nuts", "fitting_players")
 # These compare their draws, digit for digit, with those of another process.
 EXACT_RUNS = ("dask", "python_interface", "many_groups", "ctrl_c")
+# These hold fast paths to the plain ones, and XLA's optimisations are part of a fast path.
+FAST_PATHS = (
+    "fast_paths",
+    "rewritten_forms",
+    "every_path",
+    "transfers",
+    "dense_chain",
+    "linear_logits",
+    "many_draws",
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,7 +33,7 @@ def private_compile_cache(tmp_path_factory):
 @pytest.fixture(scope="module", autouse=True)
 def quick_compiling(request):
     """Most tests run many programs once each on a few rows, so optimising them would be most of the cost."""
-    is_brief = not any(word in request.module.__name__ for word in LONG_RUNS + EXACT_RUNS)
+    is_brief = not any(word in request.module.__name__ for word in LONG_RUNS + EXACT_RUNS + FAST_PATHS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compiling, "LLVM_LEVEL", 0 if is_brief else compiling.LLVM_LEVEL)
         jax.config.update("jax_disable_most_optimizations", is_brief)

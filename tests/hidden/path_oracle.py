@@ -157,6 +157,13 @@ def _is_moot(lines, at, closes):
     )
 
 
+def is_read(lines, decision):
+    """The best path takes a value for a blank decision only if something reads it."""
+    others = (line.text for line in lines if line is not decision)
+    is_named = any(decision.name in re.findall(r"\w+", text) for text in others)
+    return is_named or f"previous({decision.name}" in decision.text
+
+
 def _follow(lines, rows, weights, via, truth, most, skip_moot):
     paths, total = [Path(1.0, dict(weights), ())], 1.0
     for before, row, after in zip([None, *rows], rows, [*rows[1:], None], strict=False):
@@ -170,10 +177,11 @@ def _follow(lines, rows, weights, via, truth, most, skip_moot):
                 columns |= _shares(
                     line, [(v, p.chance * c) for p in within for v, c in line.chances(p.values).items()]
                 )
+            is_summed = skip_moot and row.get(line.name) == UNSEEN and not is_read(lines, line)
             paths = [
                 Path(path.chance * chance, path.values | {line.name: value}, path.marks)
                 for path in paths
-                for value, chance in line.ways(path.values, opens).items()
+                for value, chance in ({None: 1.0} if is_summed else line.ways(path.values, opens)).items()
                 if line.kind != "decision" or _fits(line, row[line.name], value, path.values)
             ]
             if len(paths) > most:

@@ -396,9 +396,11 @@ def _play(lines, rows, weights, rng, blanks):
             values[line.name] = value
 
 
-def random_case(rng, shape="any", blanks=None):
+def random_case(rng, shape="any", blanks=None, longest=math.inf):
     """`shape` is `any`, `mixture` (no updates), `memory`, `dense`, `sparse` or `restless`."""
-    lines, weights = Author(rng).write(shape), {name: round(rng.uniform(-1.5, 1.5), 3) for name in "uvw"}
+    drafts = (Author(rng).write(shape) for _ in itertools.count())
+    lines = next(each for each in drafts if sum(len(line.text) for line in each) <= longest)
+    weights = {name: round(rng.uniform(-1.5, 1.5), 3) for name in "uvw"}
     blanks = rng.choice([0, 0.3]) if blanks is None else blanks
     rows = [
         {

@@ -1,24 +1,31 @@
-"""Random stories, against a sum over every hidden path. `DECISIONLANG_EXAMPLES=50` runs 50 times as many."""
+"""Random stories, against a sum over every hidden path. `DECISIONLANG_EXAMPLES=50` runs 50 times as many.
 
+Compiling is nearly all of the cost, so the usual run compiles only short stories. On NumPy, and in a longer
+run, they have any length.
+"""
+
+import functools
 import itertools
 import math
 import os
 import random
+import re
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
-from hypothesis import strategies as st
-from path_oracle import UNSEEN, key, sequences
+from path_oracle import UNSEEN, is_read, key, sequences
 from random_stories import random_case
 
 import decisionlang as dl
 from decisionlang.data import recurrence
+from decisionlang.diagnostics.probing import Terms
 from decisionlang.engine.hidden import dense_chain, forward, hops, shared_survey
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.tasks import inputs
+from decisionlang.tasks.given import given
 
 REGIMES = {
     "usual": [],
@@ -32,36 +39,56 @@ REGIMES = {
     "cut lanes": [(dense_chain, "_fastest_way", lambda *_: "cut")],
     "compiled loop": [(recurrence, "_LONG_LOOP", 0)],
 }
-KINDS = [
-    ("any", "usual"),
-    ("any", "unrolled"),
-    ("restless", "logarithmic"),
-    ("dense", "usual"),
-    ("mixture", "usual"),
-    ("sparse", "no matrices"),
-    ("memory", "compiled loop"),
-]
+SHAPES = ("any", "mixture", "memory", "dense", "sparse", "restless")
+TIMES = int(os.environ.get("DECISIONLANG_EXAMPLES", 1))
+SHORT = 700  # characters
 
 
-def examples(count, start):
-    def decorate(test):
-        options = settings(
-            max_examples=count * int(os.environ.get("DECISIONLANG_EXAMPLES", 1)),
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
-        return seed(start)(options(given(number=st.integers(0, 2**32))(test)))
+class Story(NamedTuple):
+    test: str
+    shape: str
+    regime: str
+    number: int
+    is_short: bool
+    blanks: bool
 
-    return decorate
+    @functools.cache  # noqa: B019
+    def first(self):
+        return next(self.candidates())
+
+    def candidates(self):
+        """Each has a state, unless it is about a memory; and with `blanks`, a blank that a line reads."""
+        for attempt in itertools.count():
+            rng = random.Random(f"{self.test} {self.shape} {self.regime} {self.number} {attempt}")
+            case = random_case(rng, self.shape, 0.3 * self.blanks, SHORT if self.is_short else math.inf)
+            if (case.states or self.shape == "memory") and (reads_a_blank(case) or not self.blanks):
+                yield case
+
+
+STORIES = []
+
+
+def stories(test, kinds, count=1, is_compiled=True):
+    """So many for each shape and regime, of which every other has blanks."""
+    chosen = [
+        Story(test, shape, regime, number, is_compiled and number < count, (at + number) % 2 == 0)
+        for at, (shape, regime) in enumerate(kinds)
+        for number in range(count * TIMES)
+    ]
+    STORIES.extend(chosen)
+    return pytest.mark.parametrize("story", chosen, ids=lambda each: "-".join(map(str, each[1:4])))
+
+
+def reads_a_blank(case):
+    read = [line for line in case.decisions if is_read(case.lines, line)]
+    return any(row[line.name] == UNSEEN for row in case.rows for line in read)
 
 
 @contextmanager
-def story(number, shape, regime="usual", **options):
-    case = random_case(random.Random(f"{number} {shape} {regime}"), shape, **options)
+def told(story, case=None):
+    case = case or story.first()
     with pytest.MonkeyPatch.context() as patch:
-        for change in REGIMES[regime]:
+        for change in REGIMES[story.regime]:
             patch.setattr(*change)
         try:
             yield case, dl.compile(case.text)
@@ -75,10 +102,7 @@ def assert_columns(found, expected):
     assert found == pytest.approx(expected, rel=1e-8, abs=1e-11, nan_ok=True)
 
 
-def check_likelihood_and_gradient(case, model):
-    target = model.bind(case.table)
-    assert target.log_likelihood(case.weights) == pytest.approx(case.truth().log_likelihood, rel=1e-9)
-
+def check_density_and_gradient(case, target):
     def log_posterior(position):
         weights = {name: float(value) for name, value in target.constrain(position).items()}
         log_prior = -(position @ position + len(position) * math.log(2 * math.pi)) / 2
@@ -102,10 +126,9 @@ def check_filter(case, model, via=None, smooth=False):
 
 def check_path(case, model):
     found = {key(row): row for row in model.filter(case.table, case.weights, path=True).to_dicts()}
-    has_blanks = any(row[line.name] == UNSEEN for row in case.rows for line in case.decisions)
     for places, chances in case.truth(skip_moot=True).paths.items():
         chance = chances[tuple(found[place][f"{name}_path"] for place, name in places)]
-        assert chance > 0 if has_blanks else chance == pytest.approx(max(chances.values()), rel=1e-9)
+        assert chance == pytest.approx(max(chances.values()), rel=1e-9)
 
 
 def check_tracker(case, model, via=None):
@@ -136,48 +159,75 @@ def check_tracker(case, model, via=None):
             assert_columns(flat, {name: value for name, value in expected.items() if not math.isnan(value)})
 
 
-@pytest.mark.parametrize(("shape", "regime"), KINDS)
-@examples(1, start=1)
-def test_likelihood_and_gradient(shape, regime, number):
-    with story(number, shape, regime) as (case, model):
-        check_likelihood_and_gradient(case, model)
+@stories(
+    "gradient",
+    [
+        ("any", "usual"),
+        ("any", "unrolled"),
+        ("restless", "logarithmic"),
+        ("dense", "usual"),
+        ("mixture", "usual"),
+        ("sparse", "no matrices"),
+        ("memory", "compiled loop"),
+    ],
+)
+def test_likelihood_and_gradient(story):
+    with told(story) as (case, model):
+        target = model.bind(case.table)
+        assert target.log_likelihood(case.weights) == pytest.approx(case.truth().log_likelihood, rel=1e-9)
+        check_density_and_gradient(case, target)
 
 
-@pytest.mark.parametrize(("shape", "regime"), [("any", "unrolled"), ("dense", "logarithmic")])
-@examples(1, start=2)
-def test_filter_via_a_state(shape, regime, number):
-    with story(number + 1, shape, regime) as (case, model):
+@stories("via", [("any", "unrolled"), ("dense", "logarithmic")])
+def test_filter_via_a_state(story):
+    with told(story) as (case, model):
         check_filter(case, model, via=case.states[0])
 
 
-@pytest.mark.parametrize(("shape", "regime"), [("any", "unrolled"), ("restless", "no matrices")])
-@examples(1, start=5)
-def test_filter_and_smoother(shape, regime, number):
-    with story(number + 3, shape, regime) as (case, model):
+@stories("smoother", [("any", "unrolled"), ("restless", "no matrices")])
+def test_filter_and_smoother(story):
+    with told(story) as (case, model):
         check_filter(case, model, smooth=True)
 
 
-@examples(1, start=4)
-def test_best_path(number):
-    regime = ["unrolled", "usual"][number % 2]
-    with story(number + 2, "any", regime, blanks=0.3 * (number % 3 == 1)) as (case, model):
+@stories("path", [("any", "unrolled"), ("any", "usual")])
+def test_best_path(story):
+    with told(story) as (case, model):
         check_path(case, model)
 
 
-@pytest.mark.parametrize("shape", ["any", "memory", "sparse"])
-@examples(4, start=3)
-def test_tracker(shape, number):
-    with story(number, shape) as (case, model):
+@stories("tracker", [(shape, "usual") for shape in SHAPES], 4, is_compiled=False)
+def test_tracker(story):
+    with told(story) as (case, model):
         check_tracker(case, model)
         if case.states:
             check_tracker(case, model, via=case.states[-1])
 
 
-@pytest.mark.parametrize("regime", ["whole tables", "cut lanes"])
-@examples(1, 9)
-def test_tables_with_an_axis_for_each_state(regime, number):
-    for attempt in itertools.count(number):
-        with story(attempt, "restless", regime, blanks=attempt % 2 == 0) as (case, model):
+@stories("total", [(shape, "usual") for shape in SHAPES if shape != "memory"], 6, is_compiled=False)
+def test_total_on_numpy(story):
+    with told(story) as (case, model):
+        dataset = inputs.read(model.story, case.table)
+        total = Terms(Likelihood(dataset), row_by_row=True).total(given(dataset.story, case.weights))
+        assert total == pytest.approx(case.truth().log_likelihood, rel=1e-9)
+
+
+@stories("tables", [("restless", "whole tables"), ("restless", "cut lanes")])
+def test_tables_with_an_axis_for_each_state(story):
+    for candidate in story.candidates():
+        with told(story, candidate) as (case, model):
             dataset = inputs.read(model.story, case.table)
             if dense_chain.DenseChain.where_faster(Likelihood(dataset)):
-                return check_likelihood_and_gradient(case, model)
+                return check_density_and_gradient(case, model.bind(case.table))
+
+
+def test_the_stories_differ_and_cover_the_language():
+    cases = {story: story.first() for story in STORIES}
+    assert len({case.text for case in cases.values()}) == len(cases) > 60
+    assert {reads_a_blank(case) for story, case in cases.items() if story.test == "path"} == {True, False}
+    words = "softmax logistic chance tremble mix uniform mask when previous memory report many row"
+    for is_short in (True, False):
+        texts = [
+            line.text for story, case in cases.items() if story.is_short == is_short for line in case.lines
+        ]
+        assert set(words.split()) <= set(re.findall(r"\w+", " ".join(texts)))
