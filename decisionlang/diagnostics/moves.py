@@ -56,10 +56,10 @@ class Moves:
         }
         members = layout.members
         shifts = [at for at, weight in enumerate(layout.weights) if weight.variable not in held]
-        self._members, self._stretched = members[:, shifts], members[:, shifts].sum(axis=0) > 1
+        self._members, self.stretched = members[:, shifts], members[:, shifts].sum(axis=0) > 1
         self.shifts = len(shifts)
         """The shifts come first."""
-        families = np.array([*shifts, *np.array(shifts, int)[self._stretched]], int)
+        families = np.array([*shifts, *np.array(shifts, int)[self.stretched]], int)
         self.weights = [layout.weights[at] for at in families]
         self.names = [layout.names[at] for at in families]
         self.sides = coordinates.bounded_sides[members[:, families].argmax(axis=0)] if shifts else families
@@ -72,7 +72,7 @@ class Moves:
 
     def at(self, position: Array) -> Array:
         """[dimension, moves], each with a largest entry of 1."""
-        members = self._members[:, self._stretched]
+        members = self._members[:, self.stretched]
         stretches = members * (position[:, None] - position @ members / members.sum(axis=0))
         widths = abs(stretches).max(axis=0, initial=0)
         moves = np.hstack([self._members, stretches / np.where(widths > 0, widths, 1.0)])

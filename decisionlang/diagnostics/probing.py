@@ -27,6 +27,7 @@ _SINGULAR = 1e-11
 _LONGEST_BOUNDED_STEP = 1e-3
 _FAINT = 1e-3
 _SHORT = 1e-3
+_CANCELLED = 1e-7
 _FEWEST_ROWS = 4
 _MOST_SLOPES = 100_000_000
 
@@ -90,6 +91,9 @@ class Probe:
         ends = np.cumsum([*(len(logit.coefficients) for logit in logits), len(terms.repeats)])
         *self.coefficients, self.scores, priors = np.split(slopes, ends)
         """For each `Logit` its coefficients' slopes; and the slopes of `terms`."""
+        # A shift that cancels, as between two opponents, leaves only rounding.
+        lengths, shifts = np.linalg.norm(self.scores, axis=0), np.flatnonzero(moves.stretched)
+        self.scores[:, shifts[lengths[shifts] < _CANCELLED * lengths[moves.shifts :]]] = 0.0
         self.information = self.scores.T @ self.scores
         for logit, each in zip(logits, self.coefficients, strict=True):
             self.information += each.T @ logit.spread() @ each

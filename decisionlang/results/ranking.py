@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 # A smaller lead in elpd means little whatever its standard error, which is then itself unreliable.
-_CLEAR_LEAD, _CLEAR_ERRORS = 4, 2
+_CLEAR_LEAD = 4
+# The normal probability of two standard errors.
+_CLEAR = 0.97725
 _COLUMNS = {
     "log_likelihood": ("log-likelihood", "z.3f"),
     "parameters": ("weights", "d"),
@@ -90,7 +92,7 @@ class Comparison:
             close = [
                 f"`{fit['name']}`"
                 for fit in others
-                if abs(fit["difference"]) < max(least, _CLEAR_ERRORS * fit["difference_se"])
+                if abs(fit["difference"]) < max(least, self._clear_errors * fit["difference_se"])
             ]
             doubt = f", but the data does not clearly tell it from {' or '.join(close)}"
             sentences.append(f"`{self.best}` is best{doubt if close else ', by a clear margin'}.")
@@ -99,6 +101,14 @@ class Comparison:
         if self.criterion == "loo":
             sentences.append(self._reliability())
         return sentences
+
+    @property
+    def _clear_errors(self) -> float:
+        """Two standard errors, or more where a few players must tell how large those are."""
+        from scipy.special import stdtrit
+
+        count = max(self.units, 2)
+        return 2.0 if self.unit == "row" else stdtrit(count - 1, _CLEAR) * (count / (count - 1)) ** 0.5
 
     def _reliability(self) -> str:
         if not all(fit["reliable"] for fit in self.fits):

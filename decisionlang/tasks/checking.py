@@ -101,8 +101,8 @@ class Checks:
             it = "it" if len(level) == 1 else "them"
             found.warnings.append(
                 f"the data does not determine {listed(level)}: the best fit stays the same along a change of "
-                f"{it}, as when a player has too few rows, a feature never varies within a player, or a state "
-                "is never entered. Pin a value with `--set`, or use `nuts`"
+                f"{it}, as when a player has too few rows, a feature never varies within a player, or a "
+                "state is never entered. Pin a value with `--set`, or use `nuts`"
             )
         return not names
 

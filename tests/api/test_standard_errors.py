@@ -7,7 +7,6 @@ from scipy import special, stats
 import decisionlang as dl
 
 ROWS = 120
-Z = stats.norm.ppf(0.97)
 X = np.random.default_rng(0).normal(size=ROWS)
 Y = np.random.default_rng(1).random(ROWS) < special.expit(0.5 + X)
 LINE = "feature x\nweight a, b ~ {}\ndecision y: bool ~ logistic(a + b * x)\n"
@@ -30,6 +29,10 @@ def newton(clusters, prior_precision=0.0):
     return beta, np.sqrt(np.diag(bread)), np.sqrt(np.diag(bread @ scores @ scores.T @ bread))
 
 
+def widening(rows):
+    return stats.t.ppf(0.97, rows - 1) * np.sqrt(rows / (rows - 1))
+
+
 def numbers(weights, *keys):
     return np.array([[weights[name][key] for name in "ab"] for key in keys])
 
@@ -37,7 +40,7 @@ def numbers(weights, *keys):
 def test_without_a_group_robust_errors_are_by_row():
     result, weights = fitted(LINE.format("normal(0, 0.1)"), x=X, y=Y)
     beta, classical, robust = newton(np.arange(ROWS))
-    expected = [beta, classical, robust, beta - Z * classical, beta + Z * classical]
+    expected = [beta, classical, robust, beta - widening(ROWS) * robust, beta + widening(ROWS) * robust]
     assert numbers(weights, "estimate", "sd", "robust_sd", "low", "high") == pytest.approx(
         np.array(expected), 1e-4
     )
@@ -91,7 +94,7 @@ def test_an_interval_stays_within_the_priors_range(tmp_path):
     sd = np.sqrt(0.95 * 0.05 / 20)
     for result in (fit.to_dict(), dl.load_fit(tmp_path / "fit.nc").to_dict()):
         assert [result["weights"]["p"][key] for key in ("sd", "low", "high")] == pytest.approx(
-            [sd, 0.95 - Z * sd, 1], 1e-4
+            [sd, 0.95 - widening(20) * sd, 1], 1e-4
         )
         assert result["reports"]["odds"]["sd"] == pytest.approx(sd / 0.05**2, 1e-3)
 

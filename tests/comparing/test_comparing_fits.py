@@ -73,6 +73,25 @@ def test_a_fit_by_group_is_compared_as_a_whole(plain, tmp_path):
     assert dl.compare([tmp_path / "bare.nc"], halves).fits[0]["aic"] == pytest.approx(best["aic"])
 
 
+def test_the_outermost_group_is_left_out_by_default(plain):
+    assert (dl.compare(plain).key, dl.compare(plain).units, dl.compare(plain, unit="row").units) == (
+        "id",
+        12,
+        96,
+    )
+    alone = dl.compile("group id\n" + COIN).fit(DATA, method="mle", where="id == 2")
+    assert dl.compare(alone).unit == "row"
+
+
+def test_a_player_with_rows_in_several_groups_counts_in_all():
+    halves = DATA.with_columns(odd=pl.Series(np.arange(96) % 2))
+    grouped = dl.compile("group id\n" + COIN).fit(halves, method="mle", by="odd")
+    wins = np.bincount(halves["odd"], halves["won"])
+    height = (wins * np.log(wins / 48) + (48 - wins) * np.log1p(-wins / 48)).sum()
+    result = dl.compare(grouped)
+    assert (result.units, result.fits[0]["log_likelihood"]) == (12, pytest.approx(height))
+
+
 def test_shuffled_rows_are_paired_again():
     spec = "group id\norder round\n" + COIN
     fits = [
@@ -124,7 +143,8 @@ def test_a_fit_without_its_data_takes_that_data_and_no_other(plain, tmp_path):
         dl.compare([path], DATA.with_columns(DATA["won"].clone().scatter(3, False)))
     DATA.reverse().write_csv(data)
     printed = json.loads(CliRunner().invoke(command, [str(path), "--data", str(data), "--json"]).stdout)
-    assert printed == dl.compare({str(path): plain}).to_dict()
+    expected = dl.compare({str(path): plain}).to_dict()
+    assert printed == expected | {"fits": [pytest.approx(expected["fits"][0])]}
     assert "AIC and BIC" in CliRunner().invoke(command, [str(path), "--data", str(data)]).stdout
 
 

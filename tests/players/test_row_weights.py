@@ -44,7 +44,7 @@ def test_scores_and_fits_equal_those_of_copies(tables, name):
     [
         ("chain", pl.col("turn"), "share the state `keen`"),
         ("players", pl.col("turn"), "share a value of `own`"),
-        ("players", pl.lit(1.5), "must be a whole number"),
+        ("players", pl.lit(1.5), "no whole number"),
         ("logit", pl.col("x"), "a number from 0 up"),
         ("logit", pl.lit(0), "every row weight"),
     ],

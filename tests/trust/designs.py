@@ -98,7 +98,7 @@ def menu(rng, law):
 
 
 def ratings(rng, _):
-    """Four grades, of which the lowest or the highest may be unused, and a group that may give only the top."""
+    """Four grades, of which the lowest or highest may be unused, and fans who may give only the top."""
     x, unit, fan = rng.normal(size=80), _unit(rng), np.arange(80) % 8 == 0
     cuts = [rng.choice([-1, -30]), 0, rng.choice([1, 1, 30])]
     grade = np.searchsorted(cuts, x + rng.choice([0, 15]) * fan + rng.logistic(size=80))

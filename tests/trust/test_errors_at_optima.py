@@ -41,10 +41,11 @@ def test_each_players_errors_come_from_the_whole_hessian(method, precision):
         assert fit.summary()["robust_sd"].to_list() == [pytest.approx(robust[0], 1e-3)] + [None] * 2 * PLAYERS
 
 
-def test_a_player_who_always_chose_the_same_gets_a_note_and_spoils_nothing():
+def test_a_player_who_always_chose_the_same_is_separated_and_spoils_nothing_else():
     fit = OWN.fit({"id": ID, "x": X, "z": Z, "y": Y | (ID == 0)}, method="mle")
     found = fit.to_dict()["weights"]
-    assert fit.converged and fit.warnings == [] and found["u[0]"]["sd"] is None and "`u[0]`" in fit.notes[-1]
+    assert not fit.converged and found["u[0]"]["sd"] is None and found["u[0]"]["caveat"] == "separated"
+    assert ["no best value for `u[0]` and `v[0]`:" in each for each in fit.warnings] == [True]
     rest = ID > 0
     assert found["b"]["sd"] == pytest.approx(newton(dummies(ID[rest], rest), Y[rest], ID[rest])[0][0], 1e-3)
 

@@ -39,8 +39,9 @@ def compare(
     """Ranks fits, or saved fits' paths, given as a list or as a dict by name.
 
     `nuts` fits are compared by PSIS-LOO, and are fitted again without the units for which that is
-    unreliable, unless `refit` is false. `mle` fits are compared by AIC. Any others, and all if `folds` is
-    given, are cross-validated. `unit` is `row`, or a column whose rows are left out together.
+    unreliable, unless `refit` is false. `mle` fits are compared by AIC. Any others, those with survey
+    weights, and all if `folds` is given, are cross-validated. `unit` is `row`, or a column whose rows are
+    left out together; by default, the outermost `group` key.
     """
     rng = np.random.default_rng(whole_number(seed, "seed", 0))
     if unit is not None and not isinstance(unit, str):
@@ -55,10 +56,10 @@ def compare(
     shuffled = rng.permutation(len(units.copies))
 
     found = {name: Estimates(len(units.copies)) for name in named}
-    for (name, estimates), of_rows in zip(found.items(), units.of_rows, strict=True):
+    for (name, total), of_rows in zip(found.items(), units.of_rows, strict=True):
         report = progress or (lambda *_: None)
         for piece, rows in zip(pieces[name], of_rows, strict=True):
-            pointwise = Pointwise(piece, rows, units)
+            pointwise, estimates = Pointwise(piece, rows, units), Estimates(total.count)
             if criterion == "loo":
                 leaving_out.by_psis(pointwise, estimates, rng, functools.partial(report, name))
             elif criterion == "aic":
@@ -68,6 +69,7 @@ def compare(
             for fold in range(refits := min(count, len(queue))):
                 report(f"{name}: fitting again", fold, refits)
                 leaving_out.by_refitting(pointwise, np.sort(queue[fold::count]), estimates, rng)
+            total.add(estimates, pointwise.units)
 
     rows = float(
         np.concatenate([each.multiplicity for each in next(iter(datasets.values()))])[matched[0]].sum()
@@ -79,7 +81,7 @@ def compare(
         units=len(units.copies),
         rows=len(matched[0]),
         folds=min(count, len(units.copies)) if criterion == "kfold" else None,
-        fits=_ranked(named, found, units.copies, criterion, rows),
+        fits=_ranked(named, found, units, criterion, rows),
         warnings=[text for name in named for text in _warnings(name, named[name], found[name], units)],
         notes=_notes(named, units, data),
     )
@@ -116,6 +118,9 @@ def _method(result: Fit | GroupedFit) -> str:
 
 def _criterion(named: Mapping[str, Fit | GroupedFit], folds: int | None, refit: bool) -> str:
     methods = sorted(set(map(_method, named.values())))
+    # AIC's penalty holds only where each row counts as one observation.
+    if any("survey_weights" in fit.options for each in named.values() for fit in members(each).values()):
+        methods = ["--survey-weights"]
     if folds is None and methods in (["nuts"], ["mle"]):
         return "loo" if methods == ["nuts"] else "aic"
     if not refit:
@@ -125,19 +130,21 @@ def _criterion(named: Mapping[str, Fit | GroupedFit], folds: int | None, refit: 
 
 
 @np.errstate(invalid="ignore")
-def _standard_error(terms: Array, copies: Array) -> float:
+def _standard_error(terms: Array, units: Units) -> float:
     """Of their total."""
-    return float(np.sqrt(copies @ (terms - np.average(terms, weights=copies)) ** 2))
+    times = units.copies**2 if units.is_survey else units.copies
+    return float(np.sqrt(times @ (terms - np.average(terms, weights=units.copies)) ** 2))
 
 
 @np.errstate(invalid="ignore")
 def _ranked(
     named: Mapping[str, Fit | GroupedFit],
     found: Mapping[str, Estimates],
-    copies: Array,
+    units: Units,
     criterion: str,
     rows: float,
 ) -> list[dict[str, Any]]:
+    copies = units.copies
     totals = {name: float(copies @ each.left_out) - each.parameters for name, each in found.items()}
     order = sorted(totals, key=lambda name: np.nan_to_num(-totals[name], nan=np.inf))
     records = []
@@ -149,10 +156,10 @@ def _ranked(
             record |= {"log_likelihood": height, "parameters": count, "aic": -2 * totals[name]}
             record["bic"] = float(count * np.log(rows) - 2 * height)
         else:
-            record |= {"elpd": totals[name], "se": _standard_error(own.left_out, copies)}
+            record |= {"elpd": totals[name], "se": _standard_error(own.left_out, units)}
         scale = -2 if criterion == "aic" else 1
         record["difference"] = scale * (totals[name] - totals[best]) + 0.0
-        record["difference_se"] = abs(scale) * _standard_error(own.left_out - found[best].left_out, copies)
+        record["difference_se"] = abs(scale) * _standard_error(own.left_out - found[best].left_out, units)
         if criterion == "loo":
             shapes = own.pareto_k[~np.isnan(own.pareto_k)]
             record |= {
@@ -160,7 +167,7 @@ def _ranked(
                 "pareto_k_max": float(shapes.max()) if len(shapes) else None,
                 "pareto_k_limit": float(own.k_limit),
                 "pareto_k_high": int(own.unreliable.sum()),
-                "reliable": not (own.unreliable & ~own.refitted).any(),
+                "reliable": not own.doubtful.any(),
             }
         if criterion != "aic":
             record["refits"] = own.refits
@@ -173,7 +180,7 @@ def _warnings(name: str, result: Fit | GroupedFit, found: Estimates, units: Unit
         yield f"`{name}` did not converge, so its place in the ranking may be wrong"
     elif found.unconverged:
         yield f"{found.unconverged} of the {counted(found.refits, 'refit')} of `{name}` did not converge"
-    if doubtful := int((found.unreliable & ~found.refitted).sum()):
+    if doubtful := int(found.doubtful.sum()):
         yield (
             f"leave-one-out is unreliable for `{name}`: Pareto k is above {found.k_limit:.2f} for "
             f"{counted(doubtful, units.kind)}. Without `--no-refit`, it is fitted again with those left out"

@@ -25,7 +25,7 @@ _SMOOTHED_ANYWAY = 1000
 
 @dataclass(eq=False)
 class Estimates:
-    """One number for each unit, filled in group by group."""
+    """One number for each unit."""
 
     count: int
     fitted: Array = field(init=False)
@@ -33,7 +33,8 @@ class Estimates:
     left_out: Array = field(init=False)
     pareto_k: Array = field(init=False)
     """NaN where no smoothing was needed."""
-    refitted: Array = field(init=False)
+    doubtful: Array = field(init=False)
+    """Unreliable, and not predicted by a new fit either."""
     k_limit: float = 0.7
     parameters: int = 0
     refits: int = 0
@@ -41,11 +42,22 @@ class Estimates:
 
     def __post_init__(self) -> None:
         self.fitted, self.left_out, self.pareto_k = np.full((3, self.count), np.nan)
-        self.refitted = np.zeros(self.count, bool)
+        self.doubtful = np.zeros(self.count, bool)
 
     @property
     def unreliable(self) -> Array:
         return self.pareto_k > self.k_limit
+
+    @np.errstate(invalid="ignore")
+    def add(self, other: Estimates, units: Array) -> None:
+        """Of another `--by` group. A unit may have rows in several, whose fits are independent."""
+        for ours, theirs in ((self.fitted, other.fitted), (self.left_out, other.left_out)):
+            ours[units] = np.where(np.isnan(ours[units]), 0.0, ours[units]) + theirs[units]
+        self.pareto_k, self.k_limit = np.fmax(self.pareto_k, other.pareto_k), min(self.k_limit, other.k_limit)
+        self.doubtful |= other.doubtful
+        self.parameters += other.parameters
+        self.refits += other.refits
+        self.unconverged += other.unconverged
 
 
 @np.errstate(divide="ignore")
@@ -77,6 +89,7 @@ def by_psis(
         tick(done := done + len(chunk.units), len(distinct))
     for values in (found.fitted, found.left_out, found.pareto_k):
         values[pointwise.units] = values[pointwise.stand_ins]
+    found.doubtful = found.unreliable
 
 
 @np.errstate(all="ignore")
@@ -127,7 +140,7 @@ def by_refitting(pointwise: Pointwise, held: Array, found: Estimates, rng: np.ra
         raise KeyboardInterrupt
     for chunk in pointwise.chunks(held, again.draws(pointwise.draws_to_use(held)), rng):
         found.left_out[chunk.units] = _log_mean(chunk.terms)
-    found.refitted[held] = True
+    found.doubtful[held] = False
     found.refits += 1
     found.unconverged += not again.fit.converged
 

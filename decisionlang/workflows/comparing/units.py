@@ -29,6 +29,8 @@ class Units:
     """How many times each unit counts."""
     cuts: bool
     """Whether rows are left out of sequences or players whose other rows stay."""
+    is_survey: bool
+    """Whether `copies` are survey weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,22 +89,33 @@ def _by_column(fits: Sequence[Sequence[Dataset]], name: str) -> tuple[int, _Ties
         hint = did_you_mean(name, [ROW, *known]) or f"the unit is `{ROW}`, or one of {listed(known, 'or')}"
         raise UsageError.of(f"no fit reads a column `{name}`", hint=hint)
     at, column = known[folded(name)]
-    found = [keys.keys(each.table, column, None) for each in fits[at]]
+    return at, _by_key(fits[at], column)
+
+
+def _by_key(datasets: Sequence[Dataset], column: str) -> _Ties:
+    found = [keys.keys(each.table, column, None) for each in datasets]
     labels = np.concatenate([np.array(labels)[codes] for codes, labels in found])
-    return at, _Ties("group", column.strip(), _coded(labels))
+    return _Ties("group", column.strip(), _coded(labels))
 
 
 def common_units(fits: Sequence[Sequence[Dataset]], matched: Sequence[Array], wanted: str | None) -> Units:
     """`matched` pairs the fits' rows. `wanted` is `row`, or a column whose rows go together."""
     ties = [(at, each) for at, datasets in enumerate(fits) for each in _ties(datasets)]
-    if wanted != ROW:
-        ties += [_by_column(fits, wanted)] if wanted else []
-        units = _linked(fits, matched, ties)
+    if wanted == ROW:
+        choices = []
+    elif wanted:
+        choices = [[*ties, _by_column(fits, wanted)]]
+    else:
+        # One person's rows are seldom independent, whatever the spec says.
+        groups = [(at, _by_key(each, each[0].keys[0])) for at, each in enumerate(fits) if each[0].story.group]
+        choices = [ties + groups] * bool(groups) + [ties]
+    for choice in choices:
+        units = _linked(fits, matched, choice)
         # Leaving out the only sequence or player would leave nothing to predict it from.
-        if not ties or all(np.ptp(rows[rows >= 0]) for parts in units.of_rows for rows in parts):
+        if not choice or all(np.ptp(rows[rows >= 0]) for parts in units.of_rows for rows in parts):
             return units
-        if wanted:
-            raise UsageError.of(f"a fit has only one `{wanted}`, or ties them all together, so none can go")
+    if wanted not in (None, ROW):
+        raise UsageError.of(f"a fit has only one `{wanted}`, or ties them all together, so none can go")
     return _linked(fits, matched, [], cuts=bool(ties))
 
 
@@ -123,6 +136,10 @@ def _linked(
         kind, key = next(((each.kind, each.key) for each in alike), ("group", None))
     copies = np.full(units.max() + 1, np.inf)
     np.minimum.at(copies, units, np.concatenate([each.multiplicity for each in fits[0]])[matched[0]])
+    is_survey = fits[0][0].is_survey
+    if kind == "group" and not is_survey:
+        # A copy of a row joins its group.
+        copies[:] = 1.0
     of_rows = []
     for datasets, rows in zip(fits, matched, strict=True):
         # A sequence's blank rows go with it, since its likelihood may be booked on any of its rows.
@@ -130,4 +147,4 @@ def _linked(
         of_owner = np.full(owners.max() + 1, -1)
         of_owner[owners[rows]] = units
         of_rows.append(np.split(of_owner[owners], np.cumsum([len(each) for each in datasets])[:-1]))
-    return Units(kind, key, of_rows, copies, cuts)
+    return Units(kind, key, of_rows, copies, cuts, is_survey)
