@@ -91,12 +91,14 @@ class Probe:
         ends = np.cumsum([*(len(logit.coefficients) for logit in logits), len(terms.repeats)])
         *self.coefficients, self.scores, priors = np.split(slopes, ends)
         """For each `Logit` its coefficients' slopes; and the slopes of `terms`."""
-        # A shift that cancels, as between two opponents, leaves only rounding.
+        # A move that cancels, as a shift does between two opponents, leaves only rounding.
         lengths, shifts = np.linalg.norm(self.scores, axis=0), np.flatnonzero(moves.stretched)
         self.scores[:, shifts[lengths[shifts] < _CANCELLED * lengths[moves.shifts :]]] = 0.0
         self.information = self.scores.T @ self.scores
         for logit, each in zip(logits, self.coefficients, strict=True):
-            self.information += each.T @ logit.spread() @ each
+            spread = logit.spread()
+            each[:, (each * (spread @ each)).sum(axis=0) < _SINGULAR * np.diag(spread) @ each**2] = 0.0
+            self.information += each.T @ spread @ each
         self.information = np.nan_to_num(self.information)
         self.silent = np.diag(self.information) == 0
         whole = self.information + priors.T @ priors
