@@ -11,12 +11,14 @@ from typing import Any
 
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.row_weights import refuse_fractions
-from decisionlang.errors import UsageError
+from decisionlang.errors import Diagnostic, UsageError, counted
 from decisionlang.files import FilePath
 from decisionlang.graph.story import Story
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.tasks import inputs
 from decisionlang.tasks.fitter import Fitter, Progress, Request, check_progress
+
+_LIKE_A_SURVEY = 10
 
 
 def fit_all(
@@ -62,6 +64,13 @@ def fit_all(
 def _check_weighting(dataset: Dataset, reading: Mapping[str, Any], method: str) -> None:
     if column := reading.get("row_weights"):
         refuse_fractions(dataset, column)
+        if (total := dataset.multiplicity.sum()) > _LIKE_A_SURVEY * len(dataset):
+            note = (
+                f"the row weights make {counted(len(dataset), 'row')} count as {total:,.0f} observations. "
+                "If they are sampling weights, give them as `--survey-weights`"
+            )
+            dataset.messages.append(Diagnostic(note, severity="note"))
+            inputs.tell(dataset.messages[-1:])
     if (
         dataset.is_survey
         and method == "map"
