@@ -117,11 +117,12 @@ class Model:
         return bind(self._read(data, **reading), set)
 
     def log_likelihood(self, data: Any, weights: Any = None, *, set: Changes = None, **reading: Any) -> float:
+        """With a NUTS fit, the posterior predictive one."""
         from decisionlang.tasks.given import Given, opened
         from decisionlang.tasks.scoring import log_likelihood
 
         weights, dataset = opened(weights), self._read(data, **reading)
-        return log_likelihood(dataset, Given(dataset.graph, weights, set))
+        return log_likelihood(dataset, Given(dataset.graph, weights, set).for_likelihood())
 
     @overload
     def fit(self, data: Any, *, by: None = None, **options: Any) -> Fit: ...

@@ -22,7 +22,7 @@ class Question:
 
     name: str
     kind: str
-    """`decision`, `state`, `report` or `shown`."""
+    """`decision`, `state`, `report`, `shown` or `cell`."""
     node: Node
     probe: Probe
     decision: Factor | None = None
@@ -41,6 +41,26 @@ def about_decision(story: Story, decision: Factor, via: str | None = None, score
         position, (ZERO, apply("log", decision.when), *tables), story.version(via, position) if via else None
     )
     return Question(decision.name, "decision", decision.drawn, probe, decision)
+
+
+def about_cell(story: Story, decision: Factor) -> Question:
+    """Its one outcome is what the cell says: an option, that the decision did not happen, or nothing."""
+    cell, many = decision.cell, decision.domain.many
+
+    def somewhere(table: Node) -> Node:
+        return nodes.reduce("any", table, table.axes) if many else table
+
+    if many:
+        chosen = distributions.log_probability_of_many(decision.law, cell)
+    else:
+        chosen = nodes.pick(decision.log_table, [0], [cell])
+    if decision.when is not TRUE:
+        is_given = somewhere(apply(">", cell, ZERO) if many else apply(">=", cell, ZERO))
+        due = choose(somewhere(apply("<", cell, ZERO)), IMPOSSIBLE, chosen)
+        chosen = choose(decision.when, due, choose(is_given, IMPOSSIBLE, ZERO))
+    table = choose(somewhere(apply("blank", cell)), ZERO, chosen)
+    probe = Probe(story.factors.index(decision), (ZERO, ZERO, table))
+    return Question(decision.name, "cell", decision.drawn, probe, decision)
 
 
 def about_value(

@@ -47,7 +47,7 @@ def show_scores(scores: Mapping[str, Any], by: str | None) -> None:
             print(("\n" if position else "") + printable(f"== {by} = {label} =="))
             show_scores(group, None)
         return
-    name = "conditional log-likelihood" if scores.get("conditional") else "log-likelihood"
+    name = " ".join([*(word for word in ("conditional", "predictive") if scores.get(word)), "log-likelihood"])
     print(f"{name} {cell(scores['log_likelihood'], '.3f')} on {counted(scores['rows'], 'row')}")
     for title, key in (("decision", "decisions"), ("truth", "truth")):
         rows = [

@@ -44,6 +44,11 @@ def _branching(story: Story) -> list[Factor]:
     return [factor for factor in factors if read.intersection(factor.variables)]
 
 
+def never_missing(story: Story) -> Values:
+    """A decision that is being forecast has not gone missing, whatever its cell says."""
+    return dict.fromkeys(story.unobserved, np.zeros(1))
+
+
 def has_few_ways(story: Story) -> bool:
     """Whether a row's own draws are few enough to list."""
     branching = _branching(story)
@@ -67,7 +72,7 @@ class RowByRow:
         story, branching = dataset.story, _branching(dataset.story)
         self._dataset, self._learning, self._steps = dataset, learning(dataset, None), list[_Step]()
         self._staged: dict[Factor, Staged] = {}
-        ways: list[tuple[Values, Any]] = [({}, ())]
+        ways: list[tuple[Values, Any]] = [(never_missing(story), ())]
         for factor in (each for each in story.factors if each in branching or each.kind == "decision"):
             self._staged[factor] = Staged([nodes.spread(log_marginals(factor.law), factor.domain.axes)])
             first = len(self._steps)

@@ -108,7 +108,8 @@ class _Summed:
         unseen = [each.cell for each in decisions]
         unseen += [variable for each in decisions if each.domain.many for variable in each.variables]
         blanks = {each: np.full((*each.type.shape, 1), np.nan) for each in unseen}
-        dataset = replace(self._dataset, values=self._dataset.values | blanks)
+        values = self._dataset.values | forecasts.never_missing(self._dataset.story)
+        dataset = replace(self._dataset, values=values | blanks)
         history = self._history
         return OneRowChain(self._plan, dataset, history.chain) if history else Chain(self._plan, dataset)
 

@@ -87,11 +87,11 @@ class Target:
         self,
         likelihood: Likelihood,
         coordinates: Coordinates,
-        resolve: Callable[[Any], Values],
+        log_likelihood: Callable[[Any], float],
         settle: Callable[[], tuple[Pooling, list[Evidence], Array]],
     ) -> None:
         """`settle` is called on first use, and only where a population is fitted."""
-        self._likelihood, self._coordinates, self._resolve = likelihood, coordinates, resolve
+        self._likelihood, self._coordinates, self._at = likelihood, coordinates, log_likelihood
         is_pooled = any(piece.weight.population and piece.size for piece in coordinates.spans)
         self._pooled = cache(settle) if is_pooled else None
 
@@ -100,8 +100,8 @@ class Target:
         return self._pooled()[2] if self._pooled else self._coordinates.unconstrain()
 
     def log_likelihood(self, weights: Any = None) -> float:
-        """At these weights, or at a fit's point estimate."""
-        return self._likelihood.checked_total(self._resolve(weights))
+        """At these weights, or at an optimum. With a NUTS fit, the posterior predictive one."""
+        return self._at(weights)
 
     def constrain(self, position: Array) -> dict[str, Array]:
         """Each weight by name. Leading axes of `position`, such as chains and draws, come first in each."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from decisionlang.data import population, weights
 from decisionlang.data.weights import Strangers, Values
+from decisionlang.engine.medians import COMPARED_DRAWS, better_than_medians
+from decisionlang.engine.staging import one_draw
 from decisionlang.errors import DataError, UsageError, counted, listed
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node
@@ -26,13 +28,29 @@ AVERAGED_DRAWS = 400
 log = logging.getLogger("decisionlang")
 
 
+class _Printed(dict[str, Any]):
+    """The weights in a fit's JSON: its estimates, or the draw that it gives to stand in for them."""
+
+    def __init__(self, printed: Mapping[str, Any]) -> None:
+        estimates = {name: record.get("estimate") for name, record in printed["weights"].items()}
+        super().__init__(printed["draw"] if isinstance(printed.get("draw"), dict) else estimates)
+        self.converged = printed.get("converged") is not False
+
+
 def opened(source: Any) -> Any:
-    """A path becomes the fit or the weights that its file holds, and a fit's JSON its point estimates."""
+    """A path becomes the fit or the weights that its file holds."""
     if isinstance(source, str | os.PathLike):
         source = load_fit(source) if is_saved_fit(source) else weights.read_json(source)
-    if _is_printed_fit(source):
-        return {name: record.get("estimate") for name, record in source["weights"].items()}
-    return source
+    return _Printed(source) if _is_printed_fit(source) else source
+
+
+def is_sampled(source: Any) -> TypeGuard[Fit]:
+    return isinstance(source, Fit) and source.sampled
+
+
+def warn_unless_converged(source: Any) -> None:
+    if isinstance(source, Fit | _Printed) and not source.converged:
+        log.warning("warning: these weights come from a fit that did not converge")
 
 
 def _is_printed_fit(source: Any) -> bool:
@@ -86,8 +104,7 @@ class Given:
         self._changes = given(graph.story, changes)
         self._left_out = [] if players else of_players(graph.story)
         self._estimates = self._completed(given(graph.story, self._source, {}))
-        if isinstance(self._source, Fit) and not self._source.converged:
-            log.warning("warning: these weights come from a fit that did not converge")
+        warn_unless_converged(self._source)
         self._needed = graph.in_likelihood()
         if players:
             _note_newcomers(graph.story, self._estimates)
@@ -110,23 +127,37 @@ class Given:
         weights.refuse_missing(self._story, values, needed)
         return values
 
-    @functools.cached_property
-    def point(self) -> Values:
-        """A newcomer has the middle of the population."""
+    def _centred(self) -> Values:
         return self._checked(population.centred(self._story, self._estimates), self._needed)
+
+    def for_likelihood(self) -> Values:
+        """A sampled fit's draws. Otherwise the estimates, with a newcomer at the middle of the population."""
+        return self.draws() if is_sampled(self._source) else self._centred()
+
+    def point(self, log_likelihood: Callable[[Values], float]) -> Values:
+        """For what cannot be averaged. A newcomer has the middle of the population."""
+        story, point = self._story, self._centred()
+        if not is_sampled(self._source):
+            return point
+        draws = population.centred(story, self._completed(from_fit(story, self._source, COMPARED_DRAWS)))
+        best = better_than_medians(log_likelihood, point, draws)
+        return point if best is None else one_draw(draws, best)
 
     def draws(self, apart: bool = False) -> Values:
         """An even selection of a sampled fit's draws. Newcomers share theirs, unless they are `apart`."""
         story, values, count = self._story, self._estimates, AVERAGED_DRAWS
-        if isinstance(self._source, Fit) and self._source.sampled:
+        if is_sampled(self._source):
             values = self._completed(from_fit(story, self._source, AVERAGED_DRAWS))
             count = weights.draw_count(values)
         values = population.drawn(story, values, np.random.default_rng(0), count, apart)
         return self._checked(values, self._needed)
 
     def one_world(self, seed: int) -> Values:
-        """Every weight at its estimate, and each newcomer drawn once."""
-        values = population.drawn(self._story, self._estimates, np.random.default_rng([seed, 1]))
+        """One joint draw of a sampled fit, or else the estimates; and each newcomer drawn once."""
+        values, rng = self._estimates, np.random.default_rng([seed, 1])
+        if is_sampled(fit := self._source):
+            values = self._completed(from_fit(self._story, single_draw(fit, *rng.integers(fit.shape))))
+        values = population.drawn(self._story, values, rng)
         return self._checked(values, {weight.variable for weight in self._story.weights})
 
 
@@ -192,6 +223,11 @@ def _by_name(weight: Weight, quantity: Quantity, most: int | None, strangers: St
             table[..., found < 0, :] = np.nan
             strangers.setdefault(axis.name, {}).update(dict.fromkeys(places))
     return table
+
+
+def single_draw(fit: Fit, chain: int, draw: int) -> Fit:
+    quantities = [replace(each, values=each.values[None, None, chain, draw]) for each in fit.quantities]
+    return Fit(method=fit.method, rows=fit.rows, quantities=quantities)
 
 
 def evenly(shape: tuple[int, ...], count: int) -> tuple[Array, Array]:

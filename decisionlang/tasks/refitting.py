@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
@@ -24,7 +24,7 @@ from decisionlang.results.fit import Fit
 from decisionlang.results.quantity import Entry
 from decisionlang.tasks import inputs
 from decisionlang.tasks.fitter import Fitter
-from decisionlang.tasks.given import evenly, given
+from decisionlang.tasks.given import evenly, given, single_draw
 from decisionlang.tasks.quantities import Reported
 from decisionlang.tasks.simulating import simulate
 
@@ -75,17 +75,7 @@ class Refitter:
 
 def worlds(fit: Fit, count: int) -> list[Fit]:
     """An even selection of its draws, each as a fit of its own."""
-    chains, draws = evenly(fit.shape, count)
-    return [
-        Fit(
-            method=fit.method,
-            rows=fit.rows,
-            quantities=[
-                replace(each, values=each.values[None, None, chain, draw]) for each in fit.quantities
-            ],
-        )
-        for chain, draw in zip(chains.tolist(), draws.tolist(), strict=True)
-    ]
+    return [single_draw(fit, *place) for place in zip(*evenly(fit.shape, count), strict=True)]
 
 
 def true_weights(story: Story, sources: Sequence[Any], rng: np.random.Generator) -> Values:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from decisionlang.analysis import questions
 from decisionlang.analysis.questions import Question
 from decisionlang.data import cells
 from decisionlang.data.dataset import Dataset
-from decisionlang.data.weights import draw_count
+from decisionlang.data.weights import Values, draw_count
 from decisionlang.engine.answering import in_pieces, rows_at_once
 from decisionlang.engine.answers import Answer
 from decisionlang.engine.likelihood import Likelihood
@@ -78,25 +78,44 @@ def _actual(dataset: Dataset, question: Question, truth: Mapping[str, str]) -> t
     return known[None], ~np.isnan(known)
 
 
-def log_likelihood(dataset: Dataset, given: Given) -> float:
-    parts = dataset.parts(rows_at_once(dataset.story))
-    return sum(Likelihood(part).checked_total(given.point) for part in parts)
+def _cell_questions(story: Story) -> list[Question]:
+    return [questions.about_cell(story, decision) for decision in story.decisions]
+
+
+def _predictive(part: Dataset, answers: Sequence[Answer]) -> float:
+    """As for the log loss, each probability is averaged over the draws before its logarithm is taken."""
+    rows = part.multiplicity > 0
+    return float(sum(each.log_means[0, rows] @ part.multiplicity[rows] for each in answers))
+
+
+def log_likelihood(dataset: Dataset, draws: Values) -> float:
+    """Posterior predictive, where there are several draws."""
+    if draw_count(draws) == 1:
+        return sum(
+            Likelihood(part).checked_total(draws) for part in dataset.parts(rows_at_once(dataset.story))
+        )
+    pieces = in_pieces(dataset, _cell_questions(dataset.story))
+    return sum(_predictive(each.dataset, each.run(draws)[1]) for each in pieces)
 
 
 def score(dataset: Dataset, given: Given, via: str | None, truth: Mapping[str, str]) -> dict[str, Any]:
-    story, point, draws = dataset.story, given.point, given.draws()
+    story, weights, draws = dataset.story, given.for_likelihood(), given.draws()
     questions.check_via(story, via)
     asked = [questions.about_decision(story, decision, via, scored=True) for decision in story.decisions]
     asked += _truth_questions(story, truth, via)
+    averaged = _cell_questions(story) if draw_count(weights) > 1 else []
     total, tallies = 0.0, {question: _Tally() for question in asked}
-    for answering in in_pieces(dataset, asked):
-        part, (part_total, answers) = answering.dataset, answering.run(point)
-        total += part_total
-        for answer in answering.run(draws)[1] if draw_count(draws) > 1 else answers:
+    for answering in in_pieces(dataset, asked + averaged):
+        part, (part_total, answers) = answering.dataset, answering.run(weights)
+        total += _predictive(part, answers[len(asked) :]) if averaged else part_total
+        if draw_count(draws) > draw_count(weights):
+            answers = answering.run(draws)[1]
+        for answer in answers[: len(asked)]:
             actual, seen = _actual(part, answer.question, truth)
             tallies[answer.question].add(answer, actual, seen * part.multiplicity)
     return {
         "log_likelihood": total,
+        **({"predictive": True} if averaged else {}),
         **({"conditional": True} if any(weight.per for weight in story.weights) else {}),
         "rows": int(dataset.counted.sum()),
         "decisions": {each.name: tally.result() for each, tally in tallies.items() if each.decision},

@@ -20,7 +20,7 @@ from decisionlang.tasks import inputs
 from decisionlang.tasks.arguments import whole_number
 from decisionlang.tasks.designs import resized
 from decisionlang.tasks.fitter import Fitter, Progress, Request, check_progress
-from decisionlang.tasks.given import given, opened
+from decisionlang.tasks.given import given, is_sampled, opened, warn_unless_converged
 from decisionlang.tasks.refitting import Refitter, true_weights, worlds
 from decisionlang.tasks.spreading import reason, spread
 
@@ -71,6 +71,9 @@ def recover(
     designs = {size: resized(design, size, request.seed) for size in sizes}
     source = "given" if weights is not None or _are_all_given(design.story, truths) else "prior"
     fit = _fit_of(fitter, design) if source == "prior" and not from_prior else None
+    warn_unless_converged(truths[0])
+    if is_sampled(truths[0]):
+        fit = truths.pop(0)
     bases = worlds(fit, refits) if fit else [None] * refits
     true_weights(design.story, [bases[0], *truths], np.random.default_rng(0))
     # A new fitter, which has no story yet and so can be pickled.

@@ -145,7 +145,7 @@ def test_a_rows_own_choices_never_enter_its_forecast(variant, monkeypatch):
         {"state keen: bool ~ chance(0.5)" * (variant == "idle state")}
         decision enter: bool
           ~ logistic(1 - price + previous(enter, false) {"+ 0 * keen" * (variant == "idle state")})
-        then buy: bool ~ logistic(4 * enter - 2)""")
+        then buy: bool ~ logistic(4 * enter - 2 + missing(enter))""")
     monkeypatch.setattr(forecasts, "_MOST_BRANCHES", 0 if variant == "many ways" else 64)
     enter = [*BUY.ravel()[:-1].tolist(), None if variant == "blank" else 1]
     found = model.predict(SHOP.with_columns(enter=pl.Series(enter)), what_if="price += 2")

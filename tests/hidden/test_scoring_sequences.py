@@ -113,10 +113,9 @@ def test_beliefs_average_over_the_draws_of_a_sampled_fit(weather, monkeypatch):
         compiled.setattr(answering, "_WORTH_COMPILING", 0)
         np.testing.assert_allclose(weather.filter(days(COATS), fit)["wet[true]"], after)
 
-    point = {name: each["estimate"] for name, each in fit.to_dict()["weights"].items()}
     score = weather.score(days(COATS), fit)
     assert score["decisions"] == {"coat": tally(np.delete(seen, 3))}
-    assert score["log_likelihood"] == pytest.approx(np.log(weather_filter(COATS, **point)[:, 1]).sum())
+    assert score["log_likelihood"] == pytest.approx(np.log(seen).sum())
 
     tracker = weather.tracker(fit)
     for coat, expected in zip(COATS, after, strict=True):

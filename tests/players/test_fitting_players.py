@@ -77,8 +77,11 @@ def test_a_saved_fit_matches_players_by_name(data, fit, tmp_path):
     assert found == pytest.approx(expected, abs=0.03)
     scores = MODEL.score(data, fit)
     assert scores["conditional"]
-    assert scores["log_likelihood"] == pytest.approx(
-        MODEL.log_likelihood(data, json.loads(json.dumps(fit.weights)))
+    assert scores["log_likelihood"] == pytest.approx(-len(data) * scores["decisions"]["buy"]["log_loss"])
+    medians = np.median(fit.draws["taste"], axis=(0, 1))[[int(name[1:]) for name in data["id"]]]
+    chances = special.expit(medians + np.median(fit.draws["slope"]) * data["x"].to_numpy())
+    assert MODEL.log_likelihood(data, json.loads(json.dumps(fit.weights))) == pytest.approx(
+        np.log(np.where(data["buy"], chances, 1 - chances)).sum()
     )
 
 

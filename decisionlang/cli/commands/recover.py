@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FIGURES = ("recovery", "calibration", "rows")
 _SOURCES = {
     "given": "with the true weights given",
-    "fit": "with true weights from a fit of the data",
+    "fit": "with true weights from a fit",
     "prior": "with true weights from the priors",
 }
 _COLUMNS = {
