@@ -16,6 +16,7 @@ from decisionlang.data.words import (
     BLANK_WORDS,
     as_int64,
     as_labels,
+    as_trimmed,
     distinct_integers,
     distinct_texts,
 )
@@ -82,7 +83,7 @@ def case_warning(table: Table, column: str, span: Span | None) -> Diagnostic | N
     if table.frame[column].dtype.is_numeric():
         return None
     positions, texts = distinct_texts(table.frame[column])
-    if not as_labels(texts).str.to_lowercase().is_duplicated().any():
+    if not as_trimmed(texts).str.to_lowercase().is_duplicated().any():
         return None
     names = as_labels(texts).unique().sort()
     if not len(twins := names.filter(names.str.to_lowercase().is_duplicated())):

@@ -33,6 +33,8 @@ def load(story: Story, source: Any, reading: Reading, compile: recurrence.Compil
     wanted = needs.wanted_by(story, reading, hidden | optional)
     lines = read_table(source, wanted.flat(), blank=reading.blank, all_columns=reading.to_simulate)
     found = needs.find(story, lines, wanted)
+    if not isinstance(source, Table) and (story.carries or any(each.domain.many for each in story.decisions)):
+        _refuse_empty_lines(lines)
     if reading.to_predict:
         hidden |= {each.name for each in story.decisions if found.variables[each.cell] == [None]}
         wanted = needs.wanted_by(story, reading, hidden)
@@ -96,6 +98,17 @@ def _beside(warnings: list[Diagnostic]) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(*error.diagnostics, *warnings) from None
+
+
+def _refuse_empty_lines(table: Table) -> None:
+    """In a file of one column, a row with an empty cell looks like no row."""
+    if len(table.header) == 1 and table.lines is not None and not table.has_nulls:
+        steps = np.diff(table.lines)
+        # Some programs leave an empty line after every row.
+        if (steps > 1).any() and not (len(steps) > 2 and (steps == 2).all()):
+            place = f"{table.name} line {table.lines[(steps > 1).argmax()] + 1}"
+            hint = 'remove it; or if it is a row, write `NA` for a blank, or `""` for a `many` with no option'
+            raise DataError.of(f"an empty line in a file of one column may be a row ({place})", hint=hint)
 
 
 def _rows(story: Story, lines: Table, wanted: needs.Needs, found: needs.Found) -> selection.Rows:

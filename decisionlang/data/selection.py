@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from decisionlang.data import cells, schema
+from decisionlang.data.keys import key_codes
 from decisionlang.data.listing import Listing
 from decisionlang.data.sequences import arrange
 from decisionlang.data.table import Table
@@ -85,6 +87,8 @@ def in_story_order(
     opens = found.starts if group else (np.arange(len(rows)) == 0)[None]
     warnings = list(found.warnings)
     if any(found.guessed[level + 1 :]):
+        for inner in filter(found.guessed.__getitem__, range(level + 1, len(group))):
+            _refuse_alphabetical(story, table, group[inner], rows, opens[inner - 1 :])
         message = f"`order` does not say which group comes first within one `{group[level].strip()}`"
         warnings.append(Diagnostic(message, story.order_span, "list the inner key in `order` too", "warning"))
     if len(kept) == len(rows):
@@ -92,6 +96,21 @@ def in_story_order(
     used = is_kept[rows]
     _refuse_holes(story, table, rows, used, found.ties, opens[level])
     return rows[used], np.diff(np.cumsum(opens, axis=1)[:, used], prepend=0) > 0, warnings
+
+
+def _refuse_alphabetical(story: Story, table: Table, column: str, rows: Array, opens: Array) -> None:
+    """Numbered keys tell their own order. Names do not, so they may not overrule a file that is in order.
+
+    `opens` begins with the level outside that of `column`.
+    """
+    back = np.append(False, np.diff(rows) < 0)
+    if (back & ~opens[-1]).any() or not (moved := back & opens[1] & ~opens[0]).any():
+        return
+    stems = key_codes(table.take(rows), column, None)[1].cast(pl.String).str.replace_all("[-+.0-9]", "")
+    if stems.n_unique() > 1:
+        problem = "would be put in alphabetical order among its neighbours, against the order of the file"
+        hint = "put a column that numbers these groups first in `order`, or write `order file`"
+        raise DataError(table.fault(column, rows[moved], problem, story.order_span, hint))
 
 
 def has_keys(table: Table, keys: list[str]) -> Array:

@@ -100,7 +100,10 @@ def _refuse_repeated_hour(
         return
     day, epoch = units(cells)
     week, hour = (values + epoch % 7 * day) % (7 * day), day // 24
-    if not (is_then := (week >= hour) & (week < 3 * hour)).any():
+    is_then = (week >= hour) & (week < 3 * hour)
+    if not len(then := np.flatnonzero(is_then)):
+        return
+    if (_Sequences([each[then] for each in keys], len(then)).steps(values[then]) >= 0).all():
         return
     sequences = _Sequences(keys, len(table))
     steps, is_then = sequences.steps(values), is_then[sequences.rows]

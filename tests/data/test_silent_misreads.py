@@ -206,3 +206,25 @@ def test_short_floats_are_the_decimals_that_they_print_as(tmp_path):
         assert log_likelihood(model, data, where="x == 0.6") == pytest.approx(300 * math.log(YES))
     (tracker := model.tracker()).observe(x=x[0])
     assert tracker.predict("go")["true"] == pytest.approx(YES)
+
+
+def test_names_of_games_do_not_overrule_the_order_of_the_file():
+    model = dl.compile(
+        "group p, g  order t  memory n per p = 0  decision go: bool ~ logistic(n)  update n = n + 1"
+    )
+
+    def counts(first, second):
+        rows = {"p": [1] * 4, "g": [first, first, second, second], "t": [1, 2, 1, 2], "go": [1] * 4}
+        return model.filter(rows, show=["n"])["n"].to_list()
+
+    assert counts("g10", "g2") == [2, 3, 0, 1] and counts("easy", "hard") == [0, 1, 2, 3]
+    with pytest.raises(dl.DataError, match="against the order of the file"):
+        counts("practice", "main")
+
+
+def test_an_empty_line_in_a_file_of_one_column(tmp_path):
+    (path := tmp_path / "d.csv").write_text("picks\na b\n\na b\n\n")
+    with pytest.raises(dl.DataError, match=r"may be a row .d.csv line 3"):
+        PICKS.score(path, {"w": 2})
+    path.write_text('picks\na b\n""\na b\n\n')
+    assert log_likelihood(PICKS, path, {"w": 2}) == pytest.approx(math.log(YES**4 * (1 - YES) ** 2))
