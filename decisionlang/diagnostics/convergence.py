@@ -5,7 +5,7 @@ The limits on R-hat and effective sample size are those of Vehtari et al. (2021)
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,8 @@ _RHAT_OF_SEPARATE_PEAKS = 1.1
 _TOLERATED_DIVERGENT_SHARE = 0.005
 _TOLERATED_SATURATED_SHARE = 0.05
 _MOST_NAMES = 6
+# The mean rank in density of the divergent draws, and its standard errors above a half, that show a funnel.
+_RANK_IN_A_NECK, _CLEAR = 0.7, 2.5
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,35 @@ def judge(
         serious = diverging.mean() > _TOLERATED_DIVERGENT_SHARE
         (failures if serious else cautions).append(_divergences(diverging, serious))
     return Verdict(tuple(filter(None, failures)), tuple(filter(None, cautions)))
+
+
+def restarts(abandoned: Sequence[float]) -> list[str]:
+    """A note on the divergent draws that made a chain start again."""
+    note = (
+        f"{counted(len(abandoned), 'run')} diverged and started again at a safer setting; "
+        "those draws are not among the kept ones"
+    )
+    return [note] if abandoned else []
+
+
+def funnel(abandoned: Sequence[float], sample_stats: Mapping[str, np.ndarray]) -> list[str]:
+    """A failure, where the divergent draws of all runs are among the densest.
+
+    They then stand at a neck that the chains cannot enter. However few they are, and however clean the
+    last run looks, the mass behind it is missing. `abandoned` holds the log densities of the discarded ones.
+    """
+    densities = sample_stats["lp"]
+    divergent = np.append(abandoned, densities[sample_stats["diverging"]])
+    if not len(divergent):
+        return []
+    rank = np.searchsorted(np.sort(densities, axis=None), divergent).mean() / densities.size
+    if rank < max(_RANK_IN_A_NECK, 0.5 + _CLEAR / np.sqrt(12 * len(divergent))):
+        return []
+    return [
+        f"{counted(len(divergent), 'draw')} diverged, counting those of abandoned runs, and mostly where the "
+        "density is highest: the posterior has a funnel whose neck the chains cannot enter, so the estimates "
+        "may be biased; try a prior that keeps a spread or a scale away from 0"
+    ]
 
 
 def _strays(entries: Mapping[str, Statistics], chains: int) -> set[str]:
@@ -124,9 +155,7 @@ def _more_draws(draws: int, factor: float) -> int:
 
 
 def _divergences(diverging: np.ndarray, serious: bool) -> str:
-    effect = (
-        "so the estimates may be biased" if serious else "which is rare enough to matter only in the tails"
-    )
+    effect = "so the estimates may be biased" if serious else "so the tails may be off"
     return (
         f"{int(diverging.sum()):,} of {counted(diverging.size, 'draw')} diverged, {effect}; "
         "try narrower priors, or smoothing any sharp step that depends on a weight"

@@ -33,6 +33,8 @@ class Chain:
     ) -> None:
         self.point, self.metric, self.step = point, metric, SEVEN_STEPS
         self.transitions = 0
+        self.abandoned: list[float] = []
+        """For each run that was given up at a divergence, the log density of that draw."""
         self.kept: Draws | None = None
         """The draws of the present run at a fixed step size, so far."""
         self._kernel, self._arrays, self._seed, self._check = kernel, arrays, seed, check
@@ -67,6 +69,7 @@ class Chain:
             if len(diverged) and not despite_divergence:
                 self._advance(table[: diverged[0] + 1])
                 self.kept = None
+                self.abandoned.append(float(self.point.value))
                 return None
             rows = slice(done, done + len(table))
             positions[rows], _, stats[:, rows] = self._split(table)
