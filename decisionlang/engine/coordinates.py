@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -59,6 +60,17 @@ class Coordinates:
             piece: slice(end - piece.size, end) for (_, piece), end in zip(pieces, ends, strict=True)
         }
         """The coordinates of each piece."""
+        self._origin: Array | None = None
+        self._unit = np.ones(self.dimension)
+
+    def in_units(self, origin: Array, unit: Array) -> Coordinates:
+        """The same, counted from `origin` in steps of `unit`, so that 1 is a moderate move in any data."""
+        other = copy.copy(self)
+        other._origin, other._unit = origin, unit
+        return other
+
+    def _plain(self, position: Array) -> Array:
+        return position if self._origin is None else self._origin[:, None] + self._unit[:, None] * position
 
     def fixed(self, weight: Weight) -> Array:
         """The entries that no coordinate moves."""
@@ -71,6 +83,7 @@ class Coordinates:
     @np.errstate(all="ignore")
     def constrain(self, position: Array, xp: Library = NUMPY) -> Constrained:
         """`position` is [dimension, draws]."""
+        position = self._plain(position)
         weights: Values = {}
         log_prior = log_jacobian = np.zeros(1)
         for slot in self._slots:
@@ -86,6 +99,7 @@ class Coordinates:
     @np.errstate(all="ignore")
     def weights(self, position: Array) -> Values:
         """As `constrain` gives them, without the cost of their density."""
+        position = self._plain(position)
         parts = {piece: position[span] for piece, span in self.spans.items()}
         return self.of_pieces(
             NUMPY, parts, position.shape[-1], [slot.weight.variable for slot in self._slots]
@@ -113,13 +127,18 @@ class Coordinates:
             for slot in self._slots
             for piece in slot.pieces
         ]
-        return np.concatenate([np.zeros(0), *parts])
+        position = np.concatenate([np.zeros(0), *parts])
+        return position if self._origin is None else (position - self._origin) / self._unit
 
     def scattered(self, centre: Array, count: int, rng: np.random.Generator) -> Array:
-        """[count, dimension]: starts around `centre`, no wider than the prior."""
+        """[count, dimension]: positions around `centre`, no wider than the prior."""
         spread = np.ones(self.dimension)
         for piece, span in self.spans.items():
             weight, sides = piece.weight, sum(piece.sides)
             is_bell = weight.prior.keywords and not sides
-            spread[span] = min(1.0, float(np.min(weight.parameters[-3]))) if is_bell else 1.0 + sides / 4
+            spread[span] = (
+                np.minimum(1.0, np.min(weight.parameters[-3]) / self._unit[span])
+                if is_bell
+                else 1.0 + sides / 4
+            )
         return centre + rng.standard_normal((count, self.dimension)) * spread

@@ -1,5 +1,6 @@
 """What the sampler and the optimisers work on."""
 
+import copy
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +40,12 @@ class Density:
     def objective(self) -> "Objective":
         """Traced, and copied to the device, once for every use of this density."""
         return Objective(self)
+
+    def in_units(self, origin: np.ndarray, unit: np.ndarray) -> "Density":
+        """For evaluating only: the position that it calls `z` is `origin + unit * z` here."""
+        other = copy.copy(self)
+        vars(other)["objective"] = InUnits(self.objective, origin, unit)
+        return other
 
 
 class Point(NamedTuple):
@@ -98,3 +105,24 @@ class Objective:
         if not points:
             raise NoFiniteStart("the log density or its gradient is not finite at any start")
         return points
+
+
+class InUnits(Objective):
+    """Another objective's coordinates at `slots`, from `origin` in steps of `unit`. The rest are 0."""
+
+    def __init__(
+        self, plain: Objective, origin: np.ndarray, unit: np.ndarray, slots: np.ndarray | slice = slice(None)
+    ) -> None:
+        self.dimension, self.bytes = len(unit), plain.bytes
+        self._plain, self._origin, self._unit, self._slots = plain, origin, unit, slots
+
+    def plain(self, position: np.ndarray) -> np.ndarray:
+        whole = np.zeros(self._plain.dimension)
+        whole[self._slots] = self._origin + self._unit * position
+        return whole
+
+    def __call__(self, position: np.ndarray) -> Point:
+        point = self._plain(self.plain(position))
+        return Point(
+            np.array(position, dtype=np.float64), point.value, point.gradient[self._slots] * self._unit
+        )

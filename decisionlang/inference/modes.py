@@ -1,6 +1,7 @@
 """Where chains begin: the posterior's modes, and the normal approximation at each."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from decisionlang.inference.density import Point
 from decisionlang.inference.hessian import Evaluate, Shape, dense_curvature, probed_scales
 from decisionlang.inference.metric import Dense, Metric, can_be_dense, diagonal
 from decisionlang.inference.optimise import climb, newton
+from decisionlang.inference.quasi_newton import ROUGH
 
 COMPARABLE = 7.0  # Modes within this of the best, in log height or log mass, get chains.
 _NEWTON_LIMIT = 16
@@ -67,23 +69,28 @@ def _no_wider_than_peak(evaluate: Evaluate, peak: Point, root: np.ndarray) -> np
 
 def distinct(bases: list[Base]) -> list[Base]:
     """The different modes, highest first; or, where none was found, every base."""
-    bases = sorted(bases, key=lambda base: -base.point.value)
+    top = max(base.point.value for base in bases)
+    # Of twins, the earlier start's comes first whatever the rounding.
+    bases = sorted(bases, key=lambda base: max(top - base.point.value, ROUGH / 10))
     modes: list[Base] = []
     for base in bases:
         if base.log_mass is not None and not any(_same(base, mode) for mode in modes):
             modes.append(base)
     # A place that is no mode still counts when it is higher than all of them.
-    return [base for base in bases if not modes or base.point.value > modes[0].point.value] + modes
+    higher = [base for base in bases if not modes or base.point.value > modes[0].point.value]
+    return [base for base in higher if base.log_mass is None] + modes
 
 
-def comparable(bases: list[Base]) -> list[Base]:
+def comparable(bases: list[Base], is_relabelling: Callable[[np.ndarray, np.ndarray], bool]) -> list[Base]:
     height = max(base.point.value for base in bases) - COMPARABLE
     mass = max((base.log_mass for base in bases if base.log_mass is not None), default=0.0) - COMPARABLE
-    return [
-        base
-        for base in bases
-        if base.point.value > height or (base.log_mass is not None and base.log_mass > mass)
-    ]
+    homes: list[Base] = []
+    for base in bases:
+        matters = base.point.value > height or (base.log_mass is not None and base.log_mass > mass)
+        twins = (home for home in homes if abs(home.point.value - base.point.value) < ROUGH)
+        if matters and not any(is_relabelling(base.point.position, home.point.position) for home in twins):
+            homes.append(base)
+    return homes
 
 
 def _same(base: Base, mode: Base) -> bool:

@@ -29,12 +29,13 @@ class Samples:
     stats: dict[str, np.ndarray]  # [chains, draws], under ArviZ's names
     warmups: tuple[Warmup, ...]  # One per chain; empty if interrupted.
     modes: tuple[Mode, ...]  # Highest first; empty where none was found or sought.
+    abandoned: tuple[float, ...]  # The log density of each divergent draw that made a chain start again.
     interrupted: bool = False
 
 
 def sample(
     density: Density,
-    starts: np.ndarray,
+    starts: np.ndarray | Callable[[Objective], np.ndarray],
     *,
     chains: int,
     draws: int,
@@ -42,12 +43,14 @@ def sample(
     progress: Callable[[int, int], None] | None = None,
     batched: bool | None = None,
     find_bases: Callable[[Objective, np.ndarray], list[modes.Base]] | None = None,
+    is_relabelling: Callable[[np.ndarray, np.ndarray], bool] = lambda *_: False,
 ) -> Samples:
-    """Draw from `density`, looking for its modes from `starts`.
+    """Draw from `density`, looking for its modes from `starts`, which may be found while the kernel compiles.
 
     `progress(done, total)` counts transitions, and `total` grows if warm-up has to go on. It runs on the
     calling thread. Chains are `batched` into one program by default on an accelerator.
     `find_bases` replaces the search for modes, and may replace the objective's arrays with others like them.
+    A mode gets no chains if it `is_relabelling` of another that does.
     After Ctrl-C, the result holds the draws made so far, if there are any.
     """
     if min(chains, draws, density.dimension) < 1:
@@ -58,8 +61,8 @@ def sample(
         gradient = compilers.start(objective.program.compile)
         executable = compilers.start(kernel.program(objective, batch).compile)
         compilers.gather([gradient])
-        bases = (find_bases or _find_bases)(objective, starts)
-        homes = modes.comparable(bases)
+        bases = (find_bases or _find_bases)(objective, starts(objective) if callable(starts) else starts)
+        homes = modes.comparable(bases, is_relabelling)
         runs = [
             _Run(objective, homes[index % len(homes)], draws, sequence)
             for index, sequence in enumerate(np.random.SeedSequence(seed % 2**64).spawn(chains))
@@ -84,8 +87,9 @@ def sample(
                 raise
             warmups = ()
         kept = _largest_block(list(filter(None, (run.kept for run in runs))))
+    abandoned = tuple(value for run in runs for value in run.abandoned)
     positions = np.stack([chain.positions for chain in kept])
-    return Samples(positions, _stats(kept), warmups, _modes(bases, runs), interrupted=not warmups)
+    return Samples(positions, _stats(kept), warmups, _modes(bases, runs), abandoned, interrupted=not warmups)
 
 
 def _find_bases(objective: Objective, starts: np.ndarray) -> list[modes.Base]:
@@ -112,6 +116,10 @@ class _Run:
     @property
     def done(self) -> int:
         return 0 if self._chain is None else self._chain.transitions
+
+    @property
+    def abandoned(self) -> list[float]:
+        return [] if self._chain is None else self._chain.abandoned
 
     @property
     def kept(self) -> Draws | None:

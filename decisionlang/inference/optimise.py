@@ -46,7 +46,11 @@ def maximise(
                 progress(sum(task.done() for task in tasks), len(tasks))
 
         tasks = [crew.start(climb, evaluate, point) for point in objective.usable(starts)]
-        return sorted(crew.gather(tasks, report), key=lambda optimum: -optimum.value)
+        # Of peaks that are equally high but for rounding, the earlier start's comes first.
+        top = max(optimum.value for optimum in crew.gather(tasks, report))
+        return sorted(
+            (task.result() for task in tasks), key=lambda each: max(top - each.value, 10 * TOLERANCE)
+        )
 
 
 def curvature(density: Density, position: np.ndarray) -> np.ndarray:

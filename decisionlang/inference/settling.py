@@ -23,6 +23,7 @@ _TRIAL_TURNS, _MOST_TURNS = 6, 30
 _SPARE_PAIRS, _LAST_PAIRS = 6, 60
 _RIGID = 0.9 * LEAST_SPREAD**-2
 _PACE, _LONGEST_MOVE = 0.7, 1.5
+_HELD = 400.0  # Times the precision of the population.
 _SETTLED = 0.5  # A turn that gains less than this in log density is the last.
 
 
@@ -59,7 +60,7 @@ class Settling:
         guesses = []
         for point in objective.usable(starts):
             first = _Guess(
-                point.position[: self._count], self.pooling.no_evidence(), np.eye(self._count) / 100
+                point.position[: self._count], self._holding(point.position), np.eye(self._count) / 100
             )
             guesses.append(self._turns(first, _TRIAL_TURNS))
         guesses.sort(key=lambda guess: -guess.bound)
@@ -75,6 +76,20 @@ class Settling:
         ]
         self.evidence = self._use(best.evidence)
         return [self._base(guess, best) for guess in (best, *rivals)]
+
+    def _holding(self, position: np.ndarray) -> list[Evidence]:
+        """Quadratics that keep each player where the search put them, which may be one of many peaks."""
+        nothing = self.pooling.no_evidence()
+        if not position[self._count :].any():
+            return nothing
+        return [
+            each._replace(
+                curvature=_HELD * precision.T, pull=_HELD * np.einsum("uij,uj->iu", precision, values)
+            )
+            for each, (values, precision) in zip(
+                nothing, self.pooling.normals(position, nothing), strict=True
+            )
+        ]
 
     def _is_far(self, guess: _Guess, best: _Guess) -> bool:
         return bool(np.sum(np.linalg.solve(best.root, guess.shared - best.shared) ** 2) > 9 + 2 * self._count)

@@ -5,37 +5,37 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from decisionlang import limits
 from decisionlang.analysis import lints
-from decisionlang.analysis.linear import is_affine
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.notes import notes_on_variety
 from decisionlang.data.weights import Values
+from decisionlang.diagnostics import convergence, peaks
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
-from decisionlang.engine.logits import Logit, PanelLogit
 from decisionlang.engine.room import Room
 from decisionlang.engine.target import LogDensity
 from decisionlang.errors import DataError, SpecError, UsageError
 from decisionlang.inference import linear_logits
-from decisionlang.inference.density import Density, NoFiniteStart
-from decisionlang.inference.nuts import Samples, sample
+from decisionlang.inference.density import Density, InUnits, NoFiniteStart, Objective
+from decisionlang.inference.nuts import sample
 from decisionlang.inference.optimise import Optimum, maximise
+from decisionlang.inference.quasi_newton import ROUGH
+from decisionlang.inference.ranges import Ranges
+from decisionlang.inference.search import Search, distinct
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
-from decisionlang.tasks import copies
+from decisionlang.tasks import copies, starts
 from decisionlang.tasks.checking import Checks
-from decisionlang.tasks.geometry import geometry
+from decisionlang.tasks.geometry import Geometry, geometry
 from decisionlang.tasks.quantities import Reported
 
-T = TypeVar("T")
-
-_STARTS = {"nuts": 4, "map": 8, "mle": 8}
-_RESCUE_STARTS = 8
+# How far below the best a rough climb may end and still be looked at closely. A low mode may be a wide one.
+_DEPTH_OF_POLISH, _DEPTH_OF_MODES = 0.5, 30.0
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,13 @@ class _Fitting:
             raise DataError.of(f"no decision is observed in {dataset.table.name}, so there is nothing to fit")
         self.likelihood = Likelihood(dataset, room=settings.room)
         self.log_density = LogDensity(self.likelihood, self.coordinates)
-        self.reported = Reported(dataset.story, self.coordinates)
-        self.rng = np.random.default_rng(settings.seed)
+        self.origin, self.unit, self.ranges = starts.ranges(
+            self.likelihood, self.coordinates, settings.method
+        )
+        self.exact = settings.method == "mle" and linear_logits.solve(self.likelihood, self.coordinates)
+        self.in_units = self.coordinates if self.exact else self.coordinates.in_units(self.origin, self.unit)
+        """What the search and the checks move in, so that neither depends on the data's units."""
+        self.reported = Reported(dataset.story, self.in_units)
         self.checks = Checks(self.likelihood, self.reported)
         self.checks.notes += [note.message for note in notes_on_variety(dataset)]
 
@@ -98,7 +103,10 @@ class _Fitting:
             raise SpecError.of(
                 "there is no free weight to sample", hint="`score` gives the log-likelihood as it is"
             )
-        found = self._sample() if self.settings.method == "nuts" else self._optimise()
+        try:
+            found = self._sample() if self.settings.method == "nuts" else self._optimise()
+        except NoFiniteStart:
+            self._refuse_for_want_of_a_start()
         rows = int(self.likelihood.dataset.counted.sum())
         result = Fit(
             method=self.settings.method,
@@ -110,9 +118,6 @@ class _Fitting:
         result.judge()
         return result
 
-    def _weights(self, position: Array) -> Values:
-        return self.coordinates.constrain(position[:, None]).weights
-
     def _shared(self, density: Density) -> Density:
         """Players put some of the data's structure into the program itself."""
         traces, likelihood = self.settings.traces, self.likelihood
@@ -122,74 +127,110 @@ class _Fitting:
         form = *directs, type(likelihood.hidden), likelihood.chain and likelihood.chain.trellis.owners
         return replace(density, traces=traces.setdefault(form, {}))
 
-    def _from_starts(self, search: Callable[[Array], T], centre: Array) -> T:
-        likelihood, settings = self.likelihood, self.settings
-        free = frozenset(weight.variable for weight in self.coordinates.owners)
-        has_one_peak = all(
-            isinstance(part, Logit | PanelLogit) and all(is_affine(each, free) for each in part.coefficients)
-            for part in likelihood.parts
+    def _search(self, ranges: Ranges, init: Array) -> Search:
+        settings = self.settings
+        return Search(
+            ranges,
+            None if settings.init is None else init,
+            settings.starts,
+            settings.seed,
+            uses_prior=settings.method != "mle",
+            has_one_peak=starts.has_one_peak(self.likelihood, self.coordinates, settings.method),
         )
-        count = settings.starts or (1 if has_one_peak else _STARTS[settings.method])
+
+    def _starts_of_chains(self, space: Geometry, objective: Objective) -> Array:
+        """Standardised coordinates stay at 0, unless a player's own may have many peaks."""
+        standard, ranges = space.standardised, self.ranges
+        kept = np.flatnonzero(~standard | any(standard[line].any() for line in ranges.rugged))
+        origin, unit = np.where(standard, 0.0, self.origin), np.where(standard, 1.0, self.unit)
+        in_units = InUnits(objective, origin[kept], unit[kept], space.slots[kept])
+        init = self.in_units.unconstrain(self.settings.init) * ~standard
+        ends = self._search(ranges.standardised(standard).of(kept), init[kept]).ends(in_units)
+        heights = [end.value for end in ends]
+        self.checks.warnings += peaks.unconfirmed(heights)
+        self.checks.notes += peaks.lower(heights)
+        return np.array([in_units.plain(end.position) for end in distinct(ends, _DEPTH_OF_MODES)])
+
+    def _refuse_for_want_of_a_start(self) -> NoReturn:
+        centre = self.coordinates.unconstrain(self.settings.init)
+        position = self.coordinates.scattered(centre, 1, np.random.default_rng(self.settings.seed))[0]
         try:
-            return search(np.vstack([centre, self.coordinates.scattered(centre, count - 1, self.rng)]))
-        except NoFiniteStart:
-            pass
-        others = self.coordinates.scattered(centre, _RESCUE_STARTS, self.rng)
-        try:
-            return search(others)
-        except NoFiniteStart:
-            try:
-                likelihood.checked_total(self._weights(others[0]))
-            except DataError as error:
-                if not lints.has_hard_edges(self.story):
-                    raise
-                hint = (
-                    "that is so at each start that was tried; give one that explains the data with `--init`"
-                )
-                raise DataError(*(replace(each, hint=hint) for each in error.diagnostics)) from None
-            hint = "rescale very large features, or give a start with `--init`"
-            raise DataError.of("the likelihood has no finite gradient at any start", hint=hint) from None
+            self.likelihood.checked_total(self.coordinates.weights(position[:, None]))
+        except DataError as error:
+            if not lints.has_hard_edges(self.story):
+                raise error from None
+            hint = "that is so at each start that was tried; give one that explains the data with `--init`"
+            raise DataError(*(replace(each, hint=hint) for each in error.diagnostics)) from None
+        hint = "rescale very large features, or give a start with `--init`"
+        raise DataError.of("the likelihood has no finite gradient at any start", hint=hint) from None
 
     def _sample(self) -> dict[str, Any]:
-        settings, coordinates = self.settings, self.coordinates
+        settings = self.settings
         if settings.chains * settings.draws * len(self.reported.names) > limits.DRAWS_TIMES_WEIGHTS:
             raise UsageError.of(f"draws times weights may be at most {limits.DRAWS_TIMES_WEIGHTS:,}")
         space = geometry(self.log_density, settings.seed)
-        density = self._shared(space.density)
 
-        def search(starts: Array) -> Samples:
-            return sample(
-                density,
-                np.array([space.start(each) for each in starts]),
-                chains=settings.chains,
-                draws=settings.draws,
-                seed=settings.seed,
-                progress=settings.progress,
-                find_bases=space.settling,
-            )
+        def ordinary(position: Array) -> Array:
+            return (space.ordinary(position[:, None])[:, 0] - self.origin) / self.unit
 
-        samples = self._from_starts(search, coordinates.unconstrain(settings.init))
+        def is_relabelling(*positions: Array) -> bool:
+            values = (self.reported.at(ordinary(each))[: self.reported.weight_count] for each in positions)
+            return peaks.are_relabelled(*values)
+
+        samples = sample(
+            self._shared(space.density),
+            functools.partial(self._starts_of_chains, space),
+            chains=settings.chains,
+            draws=settings.draws,
+            seed=settings.seed,
+            progress=settings.progress,
+            find_bases=space.settling,
+            is_relabelling=is_relabelling,
+        )
+        funnel = convergence.funnel(samples.abandoned, samples.stats)
+        self.checks.warnings += funnel
+        self.checks.notes += convergence.restarts(samples.abandoned)
+        draws = space.draws(samples.positions)
+        draws -= self.origin
+        draws /= self.unit
         # Where players are summed over only roughly, the heights of two peaks cannot be compared.
-        peaks = () if space.settling else samples.modes
-        modes = [space.ordinary(peak.position[:, None])[:, 0] for peak in peaks]
+        modes = () if space.settling else samples.modes
         return {
             "quantities": self.checks.of_draws(
-                space.draws(samples.positions), [peak.value for peak in peaks], modes
+                draws,
+                [mode.value for mode in modes],
+                [ordinary(mode.position) for mode in modes],
             ),
             "sample_stats": samples.stats,
+            "converged": not funnel,
             "incomplete": samples.interrupted,
         }
 
     def _peaks(self) -> tuple[Density, list[Optimum]]:
         settings, whole = self.settings, self.log_density
-        if settings.method == "mle" and (exact := linear_logits.solve(self.likelihood, self.coordinates)):
-            return exact[0], [exact[1]]
+        if self.exact:
+            return self.exact[0], [self.exact[1]]
         density = Density(
             getattr(whole, settings.method), whole.arrays, self.coordinates.dimension, whole.fuse_matmul
         )
-        density = self._shared(density)
-        search = functools.partial(maximise, density, progress=settings.progress)
-        return density, self._from_starts(search, self.coordinates.unconstrain(settings.init))
+        density, progress = self._shared(density).in_units(self.origin, self.unit), settings.progress
+        ends = self._search(self.ranges, self.in_units.unconstrain(settings.init)).ends(
+            density.objective, progress
+        )
+        tops = distinct(ends, _DEPTH_OF_POLISH)
+        report = (
+            None if progress is None else lambda done, total: progress(len(ends) - (done < total), len(ends))
+        )
+        optima = maximise(density, np.array([top.position for top in tops]), progress=report)
+        self.checks.warnings += peaks.unconfirmed([end.value for end in ends])
+        # Each other start counts too, as a repeat of the best peak or as a lower one.
+        others = list(ends)
+        for top in tops:
+            del others[list(map(id, others)).index(id(top))]
+        return density, optima + [
+            optima[0] if end.value > tops[0].value - ROUGH else Optimum(end.position, end.value, True, 0, "")
+            for end in others
+        ]
 
     def _optimise(self) -> dict[str, Any]:
         settings, (density, optima) = self.settings, self._peaks()
@@ -203,6 +244,6 @@ class _Fitting:
         quantities, converged = self.checks.of_optima(density, best, optima, settings.method == "mle")
         return {
             "quantities": quantities,
-            "log_likelihood": self.likelihood.checked_total(self._weights(best.position)),
+            "log_likelihood": self.likelihood.checked_total(self.in_units.weights(best.position[:, None])),
             "converged": converged,
         }

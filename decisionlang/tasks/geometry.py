@@ -23,8 +23,10 @@ _ENTRIES_AT_ONCE = 2**16
 @dataclass(frozen=True)
 class Geometry:
     density: Density
-    start: Callable[[Array], Array]
-    """A start in these coordinates, from an ordinary one."""
+    slots: Array
+    """The place here of each ordinary coordinate."""
+    standardised: Array
+    """Whether each ordinary coordinate is replaced by one that is near a standard normal."""
     ordinary: Callable[[Array], Array]
     """Maps [dimension, draws] back."""
     settling: Settling | None = None
@@ -54,20 +56,25 @@ def geometry(log_density: LogDensity, seed: int) -> Geometry:
             dense=dense,
         )
 
+    everything = np.arange(coordinates.dimension)
     pooled = [piece for piece in coordinates.spans if piece.labels and piece.size]
     if any(piece.weight.population for piece in pooled) or (pooled and coordinates.dimension > DENSE_LIMIT):
         pooling = Pooling(likelihood.graph, coordinates)
-        settling, count = Settling(pooling, seed), len(pooling.shared)
+        settling = Settling(pooling, seed)
+        own = (everything[coordinates.spans[piece]] for block in pooling.blocks for piece in block.pieces)
+        slots = np.argsort(np.concatenate([pooling.shared, *own]))
         return Geometry(
             density(pooling, settling.evidence, settling.dense),
-            lambda start: np.concatenate([start[pooling.shared], np.zeros(coordinates.dimension - count)]),
+            slots,
+            slots >= len(pooling.shared),
             lambda positions: pooling.apply(positions, settling.evidence)[0],
             settling,
         )
     recentring = Recentring(likelihood, coordinates)
     return Geometry(
         density(recentring, recentring.arrays),
-        lambda start: np.where(np.isin(np.arange(len(start)), recentring.places), 0.0, start),
+        everything,
+        np.isin(everything, recentring.places),
         lambda positions: recentring.apply(positions, recentring.arrays)[0],
     )
 
@@ -76,5 +83,7 @@ def settled_pooling(log_density: LogDensity, position: Array) -> tuple[Pooling, 
     """For a spec with a fitted population: its coordinates, and a start in them."""
     space = geometry(log_density, 0)
     assert space.settling is not None
-    base = space.settling(space.density.objective, space.start(position))[0]
+    start = np.zeros(len(position))
+    start[space.slots] = np.where(space.standardised, 0.0, position)
+    base = space.settling(space.density.objective, start)[0]
     return space.settling.pooling, space.settling.evidence, base.point.position

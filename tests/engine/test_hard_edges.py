@@ -15,6 +15,10 @@ def test_it_binds_although_the_first_start_is_impossible():
     assert dl.compile(SPEC).bind(DATA).log_likelihood({"w": 20}) == pytest.approx(expected)
 
 
-def test_a_fit_asks_for_a_start():
+def test_a_fit_finds_a_start_among_the_values_of_the_data():
+    assert 10 <= dl.compile(SPEC).fit(DATA, method="map").weights["w"] < 22
+
+
+def test_a_fit_asks_for_a_start_where_hardly_any_will_do():
     with pytest.raises(dl.DataError, match="--init"):
-        dl.compile(SPEC).fit(DATA, method="map")
+        dl.compile(SPEC.replace("x > w", "x > w ** 3")).fit(DATA | {"x": [10, 30, 10.0001]}, method="map")

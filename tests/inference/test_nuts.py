@@ -10,6 +10,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import special, stats
 
+from decisionlang.diagnostics import convergence
 from decisionlang.engine.compiling import compilations
 from decisionlang.inference import chain
 from decisionlang.inference.density import Density, NoFiniteStart
@@ -112,7 +113,20 @@ def test_divergences_that_no_step_size_cures_are_reported():
     samples = run(planar("walled", -1), draws=2000)
     assert {warmup.target_acceptance for warmup in samples.warmups} == {0.99}
     assert samples.stats["diverging"].any()
+    assert len(samples.abandoned) >= 4 and not convergence.funnel(samples.abandoned, samples.stats)
+    assert f"{len(samples.abandoned)} runs diverged" in convergence.restarts(samples.abandoned)[0]
     assert_follows(samples.positions[..., 0], stats.truncnorm(-1, np.inf))
+
+
+def test_a_funnel_whose_neck_the_chains_miss_fails_however_few_kept_draws_diverge():
+    def funnel(x, arrays):
+        """The first coordinate is a standard normal. Below -1.6, it shrinks the others ever faster."""
+        log_width = -arrays * jnp.logaddexp(0, -4 * (x[0] + 1.6))
+        return -(x[0] ** 2) / 2 - jnp.sum((x[1:] * jnp.exp(-log_width)) ** 2 / 2 + log_width)
+
+    samples = run(Density(funnel, np.array(3.0), 4), chains=4, draws=1000)
+    assert np.mean(samples.positions[..., 0] < stats.norm.ppf(0.03)) < 0.015
+    assert "funnel" in convergence.funnel(samples.abandoned, samples.stats)[0]
 
 
 def test_eight_schools_against_quadrature():
