@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 INTERVALS = {
     "posterior": "Intervals hold the middle 94% of the posterior draws.",
-    "normal": "Intervals are 94%, from the normal approximation at the optimum.",
+    "normal": "Intervals are 94%, from the standard errors at the optimum: the robust ones, if any.",
     "population": "Intervals hold the middle 94% over unseen players' values. Other weights count as exact.",
     None: "There are no intervals: these weights have no draws and no covariance. A `nuts` fit has draws.",
 }

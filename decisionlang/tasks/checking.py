@@ -21,6 +21,7 @@ from decisionlang.tasks.quantities import Reported
 from decisionlang.tasks.uncertainty import Errors, Uncertainty
 
 _DRAWS_FOR_A_MEDIAN = 200
+_UNNOTICED = 1e-7
 _UNIDENTIFIED = [name for name, caveat in CAVEATS.items() if caveat.unidentified]
 
 
@@ -116,7 +117,7 @@ class Checks:
     def _marked(self, found: Findings, quantities: list[Quantity], pairs: list[Array]) -> list[Quantity]:
         self.warnings += found.warnings
         self.notes += found.notes
-        if pairs:
+        if pairs := list(filter(np.size, map(self._unnoticed, pairs))):
             values = self.reported.values(np.hstack(pairs)).T.reshape(len(pairs), 2, -1)
             quantities = [
                 each if each.kind == "report" else replace(each, equivalents=table)
@@ -127,6 +128,16 @@ class Checks:
             replace(each, caveats=table, unidentified=np.isin(table, _UNIDENTIFIED))
             for each, table in zip(quantities, tables, strict=True)
         ]
+
+    @np.errstate(invalid="ignore")
+    def _unnoticed(self, pair: Array) -> Array:
+        """Two positions, brought so close that no row tells them apart: their direction is not exact."""
+        middle = pair.mean(axis=1, keepdims=True)
+        for ends in (middle + (pair - middle) * part for part in (1.0, 0.1, 0.01)):
+            rows = [self.likelihood.by_row(self.coordinates.weights(each[:, None])) for each in ends.T]
+            if (abs(rows[0] - rows[1]) < _UNNOTICED).all():
+                return ends
+        return pair[:, :0]
 
     def _check_states(self, found: Findings, position: Array, uses_priors: bool) -> None:
         weights = self.coordinates.weights(position[:, None])

@@ -9,12 +9,9 @@ import numpy as np
 
 from decisionlang.data.weights import Values, draw_count
 from decisionlang.diagnostics.summaries import HALF_WIDTH_IN_SDS, INTERVAL_MASS
-from decisionlang.errors import Diagnostic, listed
-from decisionlang.graph.factors import FactorGraph
 from decisionlang.ops.types import Array
 from decisionlang.results.fit import Fit
 from decisionlang.tasks.given import Given
-from decisionlang.tasks.inputs import tell
 
 _STEP = 1e-4
 _TAIL = (1 - INTERVAL_MASS) / 2
@@ -29,25 +26,19 @@ class Doubt:
     draws: Values
 
     @classmethod
-    def of(cls, graph: FactorGraph, source: Any, changes: Any, population: bool) -> Doubt:
-        draws = Given(graph, source, changes, players=not population).draws(apart=True)
+    def of(cls, given: Given, source: Any) -> Doubt:
+        draws = given.draws(apart=True)
         is_fit = isinstance(source, Fit)
         if draw_count(draws) > 1:
             return cls("posterior" if is_fit and source.sampled else "population", draws)
         quantities = [each for each in source.quantities if each.kind != "report"] if is_fit else []
         if not quantities or any(each.steps is None or not len(each.steps) for each in quantities):
             return cls(None, draws)
-        if source.method == "mle" and (
-            loose := [each.name for each in quantities if each.unidentified.any()]
-        ):
-            note = f"the fit could not identify {listed(loose)}; the intervals hold for data like its own"
-            tell([Diagnostic(note, severity="note")])
         stepped = [
             replace(each, values=each.values + _STEP * np.insert(each.steps, 0, 0.0, axis=0))
             for each in quantities
         ]
-        fit = replace(source, method="nuts", quantities=stepped, converged=True)
-        return cls("normal", Given(graph, fit, changes, players=not population).draws())
+        return cls("normal", given.at(replace(source, quantities=stepped)))
 
     @property
     def count(self) -> int:

@@ -18,6 +18,7 @@ from decisionlang.errors import DataError, UsageError, counted, listed
 from decisionlang.graph.factors import FactorGraph
 from decisionlang.graph.nodes import Node
 from decisionlang.graph.story import Story, Weight
+from decisionlang.ops.tables import entry_names
 from decisionlang.ops.types import NEWCOMER, Array
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.quantity import Quantity
@@ -34,7 +35,8 @@ class _Printed(dict[str, Any]):
     def __init__(self, printed: Mapping[str, Any]) -> None:
         estimates = {name: record.get("estimate") for name, record in printed["weights"].items()}
         super().__init__(printed["draw"] if isinstance(printed.get("draw"), dict) else estimates)
-        self.converged = printed.get("converged") is not False
+        self.converged, self.method = printed.get("converged") is not False, printed["method"]
+        self.records = printed["weights"]
 
 
 def opened(source: Any) -> Any:
@@ -130,16 +132,38 @@ class Given:
     def _centred(self) -> Values:
         return self._checked(population.centred(self._story, self._estimates), self._needed)
 
+    def at(self, fit: Fit, most: int = AVERAGED_DRAWS) -> Values:
+        """Other draws, with the same changes. A newcomer has the middle of the population."""
+        return population.centred(self._story, self._completed(from_fit(self._story, fit, most)))
+
+    def unidentified(self) -> set[str]:
+        """The entries that a fit, or its JSON, marks so, and that no change has set."""
+        source, caveats = self._source, {}
+        if isinstance(source, _Printed):
+            caveats = {name: record.get("caveat") for name, record in source.records.items()}
+        elif isinstance(source, Fit) and any(each.unidentified.any() for each in source.quantities):
+            caveats = {entry.name: entry.caveat for entry in source.entries()}
+        return {
+            name
+            for weight in (self._story.weights if caveats else ())
+            for name, change in zip(
+                entry_names(weight.name, weight.variable.axes),
+                self._changes[weight.variable].flat,
+                strict=True,
+            )
+            if np.isnan(change) and caveats.get(name) == "unidentified"
+        }
+
     def for_likelihood(self) -> Values:
         """A sampled fit's draws. Otherwise the estimates, with a newcomer at the middle of the population."""
         return self.draws() if is_sampled(self._source) else self._centred()
 
     def point(self, log_likelihood: Callable[[Values], float]) -> Values:
         """For what cannot be averaged. A newcomer has the middle of the population."""
-        story, point = self._story, self._centred()
+        point = self._centred()
         if not is_sampled(self._source):
             return point
-        draws = population.centred(story, self._completed(from_fit(story, self._source, COMPARED_DRAWS)))
+        draws = self.at(self._source, COMPARED_DRAWS)
         best = better_than_medians(log_likelihood, point, draws)
         return point if best is None else one_draw(draws, best)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ import polars as pl
 from decisionlang.data import contradictions, recurrence
 from decisionlang.data.dataset import Dataset
 from decisionlang.data.notes import notes_on_decisions, notes_on_hidden_features
+from decisionlang.data.weights import Values
 from decisionlang.engine.answering import rows_at_once
 from decisionlang.engine.forecasts import Chances, Forecast
 from decisionlang.engine.lookahead import Forecaster
@@ -21,7 +23,8 @@ from decisionlang.graph.story import Story
 from decisionlang.results.prediction import Prediction
 from decisionlang.tasks import elasticities, inputs, what_ifs
 from decisionlang.tasks.doubt import Doubt
-from decisionlang.tasks.given import opened
+from decisionlang.tasks.estimability import Estimability
+from decisionlang.tasks.given import Given, opened
 from decisionlang.tasks.labelling import as_frame, key_columns, side_by_side, with_labels
 from decisionlang.tasks.tallies import Tally
 
@@ -45,7 +48,8 @@ def predict(
     baseline = _read(story, data, reading)
     dataset = what_ifs.applied(baseline, asked) if asked else baseline
     entries = elasticities.entries(dataset, elastic)
-    doubt = Doubt.of(dataset.graph, source, changes, population)
+    given = Given(dataset.graph, source, changes, players=not population)
+    doubt = Doubt.of(given, source)
     inputs.tell([] if population else _left_out(baseline, dataset, entries))
     forecasts_made = 1 + bool(asked) + 2 * len(entries)
     is_compiled = len(dataset) * doubt.count * forecasts_made > _WORTH_COMPILING
@@ -59,22 +63,23 @@ def predict(
         (weight.variable.type.shape[-1] for weight in dataset.story.weights if weight.per), default=1
     )
     most, frames = max(people, min(rows_at_once(story), _HELD_NUMBERS // held)), []
-    before = baseline.parts(most)
+    before, support = baseline.parts(most), Estimability(given, source, bool(asked), len(entries))
     for part in dataset.parts(most):
         real = next(before) if asked else part
         forecast = Forecaster(real, not population, is_compiled, one_draw(doubt.draws, 0))
         now, then = forecast(part), [_baseline(real, forecast, doubt)] if asked else []
         slopes = [elasticities.Slope(part, entry, forecast) for entry in entries]
+        versions = functools.partial(_versions, [now, *then], slopes)
         for tally in tallies:
             tally.begin(part, with_rows)
         for draw in range(doubt.count):
-            here = now(values := one_draw(doubt.draws, draw))
-            others = [*(each(values) for each in then), *(slope(values, here) for slope in slopes)]
-            for tally, *chances in zip(tallies, here, *others, strict=True):
+            for tally, chances in zip(tallies, versions(one_draw(doubt.draws, draw)), strict=True):
                 tally.add(draw, chances)
+        support.check(tallies, versions, then[0] if then else now, one_draw(doubt.draws, 0))
         if with_rows:
             columns = side_by_side(key_columns(part), *(each.columns() for each in tallies))
             frames.append(as_frame(with_labels(part, columns)))
+    inputs.tell(support.warnings(baseline, dataset))
     return Prediction(
         probabilities=pl.concat(frames)[np.argsort(dataset.order)] if with_rows else None,
         shares=pl.concat(tally.shares(bool(asked)) for tally in tallies),
@@ -84,6 +89,14 @@ def predict(
         intervals=doubt.kind,
         population=population,
     )
+
+
+def _versions(
+    forecasts: list[Forecast], slopes: list[elasticities.Slope], values: Values
+) -> list[list[Chances]]:
+    """For each decision: as predicted, then before any what-if, then each slope."""
+    found = [each(values) for each in forecasts]
+    return list(map(list, zip(*found, *(slope(values, found[0]) for slope in slopes), strict=True)))
 
 
 def _read(story: Story, data: Any, reading: Mapping[str, Any]) -> Dataset:

@@ -16,6 +16,9 @@ from decisionlang.ops.types import Array
 from decisionlang.tasks.doubt import Doubt
 from decisionlang.tasks.labelling import as_series
 
+# Rows without an answer can move a share by no more than their own share.
+_NEGLIGIBLE = 1e-3
+
 
 class Tally:
     """One decision's expected counts: as predicted, then before any what-if, then their slopes."""
@@ -27,12 +30,21 @@ class Tally:
         )
         self.counts = np.zeros((versions, doubt.count, len(self.labels)))
         self.totals = np.zeros((versions, doubt.count, 1))
+        self._rows, self._withheld = whole.multiplicity.sum(), np.zeros(versions)
 
     def begin(self, part: Dataset, with_rows: bool) -> None:
         self.listing, self.times = part.listing if self.options.are_slots else None, part.multiplicity
         shape, precision = (len(self.options), len(part)), np.float32 if self.doubt.is_sampled else float
         self.answers = np.empty((self.doubt.count * with_rows, *shape), precision)
         self.sums = Chances(np.zeros(shape), np.zeros(len(part)))
+        self._gaps = np.zeros((len(self.counts), len(part)), bool)
+
+    def withhold(self, rows: Array) -> None:
+        """Takes back what was added for these [versions, rows]."""
+        self._withheld += (rows & ~self._gaps) @ self.times
+        self._gaps |= rows
+        self.sums.options[:, rows[0]] = self.answers[..., rows[0]] = np.nan
+        self.counts[self._withheld > _NEGLIGIBLE * self._rows] = np.nan
 
     @np.errstate(invalid="ignore")
     def add(self, draw: int, versions: list[Chances]) -> None:

@@ -146,11 +146,11 @@ def test_intervals_are_those_of_the_draws():
     assert prediction.shares["change_high"].to_numpy() == pytest.approx(np.quantile(changes, 0.97, axis=0))
 
 
-def test_a_saved_optimum_gives_the_normal_interval(tmp_path):
+def test_a_saved_optimum_gives_the_interval_of_its_weights(tmp_path):
     model = dl.compile("weight a ~ flat() decision y: bool ~ logistic(a)")
     model.fit({"y": np.arange(50) < 15}, method="mle").save(tmp_path / "fit.nc")
     found = model.predict({"id": [1, 2]}, tmp_path / "fit.nc")["shares"]["y"]["true"]
-    ends = stats.norm(special.logit(0.3), np.sqrt(1 / 15 + 1 / 35)).interval(0.94)
+    ends = stats.t(49, special.logit(0.3), np.sqrt((1 / 15 + 1 / 35) * 50 / 49)).interval(0.94)
     assert [found["estimate"], found["low"], found["high"]] == pytest.approx(
         [0.3, *special.expit(ends)], 1e-3
     )
