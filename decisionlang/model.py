@@ -239,14 +239,21 @@ class Model:
         seed: int = 0,
         where: str | None = None,
         blank: Sequence[str] = (),
+        replay: str | Sequence[str] = (),
     ) -> pl.DataFrame:
-        """The data with its decisions, its states, and its features that have a `~` drawn anew."""
+        """The data with its decisions, its states, and its features that have a `~` drawn anew.
+
+        `replay` names features that keep the data's values, though they depend on a decision there.
+        """
         from decisionlang.tasks.given import Given, opened
+        from decisionlang.tasks.replaying import check_replays
         from decisionlang.tasks.simulating import simulate
 
         weights, seed = opened(weights), whole_number(seed, "seed", 0)
         dataset = self._read(data, where=where, blank=blank, to_simulate=True)
-        return simulate(dataset, Given(dataset.graph, weights, set).one_world(seed), seed)
+        world = Given(dataset.graph, weights, set).one_world(seed)
+        check_replays(dataset, replay)
+        return simulate(dataset, world, seed)
 
     def predict(
         self,

@@ -220,7 +220,8 @@ class _Builder:
         variable = Variable(slot.name.text, Role.FEATURE, type, slot.name.span)
         if statement.response:
             self.story.responses.append(self._response(slot.name, variable, statement.response))
-        self.story.features.append(Feature(variable, pattern, excepted, declared.whole, declared.many))
+        feature = Feature(variable, pattern, excepted, declared.whole, declared.many)
+        self.story.features.append(replace(feature, position=len(self.story.factors)))
         self.scope.declare(slot.name, variable)
 
     def _response(self, name: tree.Name, variable: Variable, written: tree.Expression) -> Response:

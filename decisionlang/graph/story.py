@@ -30,6 +30,8 @@ class Feature:
     """Given where the value is whether the cell holds this text."""
     within: tuple[str, ...] | None = None
     """Given for a key read as a label: the `group` keys outside it, which are part of that label."""
+    position: int = 0
+    """How many factors stand above it."""
 
     @property
     def labels(self) -> OptionSet | None:

@@ -22,6 +22,7 @@ from decisionlang.tasks.designs import resized
 from decisionlang.tasks.fitter import Fitter, Progress, Request, check_progress
 from decisionlang.tasks.given import given, is_sampled, opened, warn_unless_converged
 from decisionlang.tasks.refitting import Refitter, true_weights, worlds
+from decisionlang.tasks.replaying import check_replays
 from decisionlang.tasks.spreading import reason, spread
 
 # Coverage is a mean over refits, so each needs far fewer draws than a fit that is read by itself.
@@ -49,12 +50,13 @@ def recover(
     where: str | None = None,
     blank: Sequence[str] = (),
     hide: Sequence[str] = (),
+    replay: str | Sequence[str] = (),
 ) -> Recovery:
     """Simulates decisions on the design in `data` and refits them, `refits` times for each size in `rows`.
 
     True values are drawn from a fit of `data`; or from their priors, where `data` cannot be fitted or with
     `from_prior`. `weights` and `set` give them instead, and `pin` gives some that the fits hold too.
-    After Ctrl-C, the result has the refits that were done by then.
+    `replay` is as for `simulate`. After Ctrl-C, the result has the refits that were done by then.
     """
     if not isinstance(model, Model):
         raise UsageError.of("`recover` takes a model first", hint="`load` makes one from a spec's path")
@@ -65,6 +67,7 @@ def recover(
     fitter = Fitter(model.sources, {"blank": blank, "hide": hide}, request)
     refits, truths = whole_number(refits, "refits", 2), [opened(weights), opened(set), request.set]
     design = inputs.read(fitter.story, data, where=where, blank=blank, to_simulate=True)
+    check_replays(design, replay)
     sizes = [len(design)] if rows is None else _sizes(rows)
     if refits * len(sizes) > _MOST_REFITS:
         raise UsageError.of(f"refits times sizes may be at most {_MOST_REFITS:,}")

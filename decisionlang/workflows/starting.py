@@ -60,7 +60,9 @@ def _copy(stem: str, like: str, seed: int) -> list[Path]:
     _refuse_existing(spec, data, weights, *parts)
     # Situations and decisions drawn from one stream would not be independent.
     design = example.design(np.random.default_rng(seed).spawn(1)[0])
-    table = model.simulate(design, example.weights, seed=seed)
+    drawn = {response.variable for response in model.story.responses}
+    made_up = [each.variable.name for each in model.story.features if each.variable not in drawn]
+    table = model.simulate(design, example.weights, seed=seed, replay=made_up)
     _write({spec: text, data: table, weights: json.dumps(example.weights, indent=2) + "\n", **parts})
     return [spec, data, weights, *parts]
 

@@ -9,6 +9,7 @@ import click
 
 import decisionlang as dl
 from decisionlang.cli import options, running
+from decisionlang.cli.commands.simulate import replay
 from decisionlang.cli.plumbing import STANDARD_STREAM, example, load, reserve, table_file
 from decisionlang.cli.status import Status
 from decisionlang.cli.terminal import print_json, print_table, tell
@@ -60,6 +61,7 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int]
 @options.set_weight("Give one true weight, such as w=0.3.")
 @options.pin
 @click.option("--from-prior", is_flag=True, help="Draw true weights from the priors, not from a fit of DATA.")
+@replay
 @running.method
 @running.scheduler
 @options.selection

@@ -9,6 +9,13 @@ import click
 from decisionlang.cli import options
 from decisionlang.cli.plumbing import deliver, example, load, table_file
 
+replay = click.option(
+    "--replay",
+    metavar="NAME",
+    multiple=True,
+    help="Keep this feature as in DATA, though it depends on a decision there. Repeatable.",
+)
+
 
 @click.command(
     "simulate",
@@ -17,6 +24,7 @@ from decisionlang.cli.plumbing import deliver, example, load, table_file
 @options.spec_and_data
 @options.output("OUT.csv", "Write the table to this file.")
 @options.weights
+@replay
 @options.selection
 @options.seed
 @options.as_json
