@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from decisionlang.errors import DataError, UsageError
-from decisionlang.files import FilePath, read_bytes, replacing
+from decisionlang.files import FilePath, check_ending, read_bytes, replacing
 from decisionlang.results import netcdf
 from decisionlang.results.fit import Fit, GroupedFit
 from decisionlang.results.layout import group_attributes, lay_out
@@ -42,6 +42,7 @@ def check_fit_destination(path: FilePath) -> None:
         raise UsageError.of(
             f"`{path}` is not a saved fit, and would be overwritten", hint="end the name in .nc"
         )
+    check_ending(path, "a fit", [".nc", ".nc4", ".h5", ".hdf5"])
 
 
 def save_fit(fit: Fit | GroupedFit, path: FilePath, *, data: bool = True) -> None:

@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from decisionlang.data import population, weights
+from decisionlang.data.labels import label_positions
 from decisionlang.data.weights import Strangers, Values
 from decisionlang.engine.medians import COMPARED_DRAWS, better_than_medians
 from decisionlang.engine.staging import one_draw
@@ -67,6 +68,8 @@ def for_group(source: Any, label: str) -> Any:
     if (fits := _grouped(source)) is None:
         return source
     if label not in fits:
+        if (at := label_positions(labels := list(fits)).get(label)) is not None:
+            return opened(fits[labels[at]])
         raise DataError.of(f"the fit has no group `{label}`", hint=f"it has {listed(fits)}")
     return opened(fits[label])
 
@@ -240,12 +243,13 @@ def _by_name(weight: Weight, quantity: Quantity, most: int | None, strangers: St
     draws = quantity.values[evenly(shape, min(most, shape[0] * shape[1]))] if most else quantity.point()[None]
     table = np.moveaxis(draws, 0, -1)
     for at, (axis, (_, options)) in enumerate(zip(axes, quantity.axes, strict=True)):
-        places = {option: place for place, option in enumerate(options)}
-        found = np.array([places.pop(option, -1) for option in axis.options])
+        places = label_positions(options)
+        found = np.array([places.get(option, -1) for option in axis.options])
         table = table.take(found, at)
         if axis.from_data:
             table[..., found < 0, :] = np.nan
-            strangers.setdefault(axis.name, {}).update(dict.fromkeys(places))
+            others = (options[place] for place in np.setdiff1d(np.arange(len(options)), found))
+            strangers.setdefault(axis.name, {}).update(dict.fromkeys(others))
     return table
 
 

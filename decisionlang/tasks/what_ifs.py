@@ -13,7 +13,9 @@ from decisionlang.analysis.expressions import Checker
 from decisionlang.analysis.scope import Scope
 from decisionlang.data import recurrence, schema
 from decisionlang.data.dataset import Dataset
+from decisionlang.data.notes import notes_on_texts
 from decisionlang.data.weights import Values
+from decisionlang.data.words import trimmed
 from decisionlang.errors import DataError, Diagnostic, Source, SpecError, UsageError, did_you_mean, listed
 from decisionlang.graph.evaluator import evaluate, over_rows
 from decisionlang.graph.nodes import Node, Role, Variable
@@ -87,7 +89,7 @@ class Editor(Checker):
     def check(self, expression: tree.Expression, expected: Type | None = None) -> Node:
         options, listing = expected.options if expected else None, self.dataset.listing
         if options and options.from_data and isinstance(expression, tree.Name | tree.Number | tree.Text):
-            word = expression.text if isinstance(expression, tree.Text) else expression.span.text
+            word = trimmed(expression.text) if isinstance(expression, tree.Text) else expression.span.text
             labels = listing.labels if listing and options.are_slots else options.options
             if word in labels and not self.scope.is_value(word):
                 label = Variable(word, Role.FEATURE, option_type(options), expression.span)
@@ -114,7 +116,9 @@ class Editor(Checker):
             ) from None
         for raw in scope.columns.values():
             column = self._columns[raw.variable.name.casefold()]
-            self.values[raw.variable] = schema.read_feature(dataset.table, raw, [column])
+            if raw.variable not in self.values:
+                self.values[raw.variable] = schema.read_feature(dataset.table, raw, [column])
+                tell(notes_on_texts([raw], dataset.table, {raw.variable: [column]}))
         return evaluate(node, self.values)
 
     def cells(self, target: tree.Expression) -> Cells:

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 from datetime import datetime, time
 
 import numpy as np
@@ -228,3 +229,23 @@ def test_an_empty_line_in_a_file_of_one_column(tmp_path):
         PICKS.score(path, {"w": 2})
     path.write_text('picks\na b\n""\na b\n\n')
     assert log_likelihood(PICKS, path, {"w": 2}) == pytest.approx(math.log(YES**4 * (1 - YES) ** 2))
+
+
+def test_a_fit_whose_labels_are_spelled_otherwise_still_matches_its_data(tmp_path):
+    model = dl.compile("group p  weight w per p ~ flat()  decision go: bool ~ logistic(w)")
+    rows = {"p": [NO_BREAK] * 4, "go": [1, 1, 1, 0]}
+    fit = model.fit(rows, method="mle")
+    fit.quantities = [replace(each, axes=(("p", (NO_BREAK,)),)) for each in fit.quantities]
+    assert log_likelihood(model, rows, fit) == pytest.approx(math.log(0.75**3 * 0.25))
+    groups = {"groups": {NO_BREAK: {"method": "mle", "weights": {"w": {"estimate": 2}}}}}
+    model = dl.compile("weight w ~ flat()  decision go: bool ~ logistic(w)")
+    (score,) = model.score(rows, groups, by="p")["groups"].values()
+    assert score["log_likelihood"] == pytest.approx(math.log(YES**3 * (1 - YES)))
+    with pytest.raises(dl.UsageError, match="cannot write a fit as"):
+        fit.save(tmp_path / "fit.csv")
+
+
+def test_a_text_of_a_what_if_that_matches_no_cell_gets_a_warning(caplog):
+    model = dl.compile("group partner  feature x  decision go: bool ~ logistic(x)")
+    model.predict({"partner": ["bot"], "x": [1]}, {}, what_if='x = 2 * (partner == "bott")')
+    assert caplog.text.count("did you mean `bot`") == 1
