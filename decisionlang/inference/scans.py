@@ -10,7 +10,7 @@ from decisionlang.inference.hessian import Evaluate
 from decisionlang.inference.quasi_newton import ROUGH, ascend
 from decisionlang.inference.ranges import Ranges, at_levels
 
-_COARSE, _FINE, _FINEST, _IN_A_PLANE = 8, 48, 768, 144
+_COARSE, _FINE_IF_DEAR, _FINE, _FINEST, _IN_A_PLANE = 8, 12, 48, 768, 144
 _MOST_LINES, _MOST_PLANES, _MOST_PASSES = 24, 6, 5
 _SATURATED = 4.0
 _HELD_STEPS = 8
@@ -19,13 +19,20 @@ _Scan = tuple[Callable[..., Iterator[Point]], np.ndarray, int]
 
 
 def improve(
-    evaluate: Evaluate, ranges: Ranges, peak: Point, thoroughly: bool = False, done: Sequence[float] = ()
+    evaluate: Evaluate,
+    ranges: Ranges,
+    is_dear: bool,
+    peak: Point,
+    thoroughly: bool = False,
+    done: Sequence[float] = (),
 ) -> Point:
     """Only the rugged coordinates are scanned, one by one, unless `thoroughly`.
 
     `done` holds the heights of the peaks that scans are known not to improve.
     """
-    scans: list[_Scan] = [(_along, line, _FINE) for line in ranges.rugged[:_MOST_LINES]]
+    scans: list[_Scan] = [
+        (_along, line, _FINE_IF_DEAR if is_dear else _FINE) for line in ranges.rugged[:_MOST_LINES]
+    ]
     if thoroughly:
         scans += [(_along, line, _COARSE) for line in ranges.smooth if len(ranges.smooth) <= _MOST_LINES]
         scans += [(_across, pair, _IN_A_PLANE) for pair in _pairs(ranges)]
@@ -40,7 +47,9 @@ def improve(
         )
         others = ~np.isin(np.arange(len(base)), coordinates)
         for start in scan(evaluate, ranges, base, coordinates, count):
-            end = ascend(evaluate, ascend(evaluate, start, others, _HELD_STEPS)) if start.finite else start
+            if not start.finite or (is_dear and start.value < peak.value):
+                continue
+            end = ascend(evaluate, ascend(evaluate, start, others, _HELD_STEPS))
             if end.value > peak.value + ROUGH:
                 peak, idle = end, 0
                 break
@@ -80,7 +89,7 @@ def _along(
     points = (_moved(evaluate, base, line, each) for each in grid)
     values, slopes = map(np.array, zip(*((each.value, each.gradient[line]) for each in points), strict=True))
     # Where the slope changes sign every few points, there are peaks between them.
-    if _FINE <= count < _FINEST and np.mean(slopes[1:] * slopes[:-1] < 0) > 0.2:
+    if _COARSE < count < _FINEST and np.mean(slopes[1:] * slopes[:-1] < 0) > 0.2:
         yield from _along(evaluate, ranges, base, line, 2 * count)
     elif len(line) > 1:
         yield from _each_at_its_best(evaluate, base, line, grid, np.nan_to_num(slopes))
@@ -94,7 +103,8 @@ def _along(
         is_top[[0, -1]] &= values[[0, -1]] > values[[1, -2]] + ROUGH
         tops = sorted(np.flatnonzero(is_top), key=lambda at: -values[at])[:1]
         # The lowest place is the best one for a multiplier of the other sign.
-        for at in [*tops, *([values.argmin()] if count > _COARSE else [])]:
+        has_dip = count > _COARSE and 0 < values.argmin() < len(values) - 1
+        for at in [*tops, *[values.argmin()] * bool(has_dip)]:
             yield _moved(evaluate, base, line, grid[at])
 
 

@@ -22,6 +22,7 @@ _ROUND, _USUAL_LIMIT, _LIMIT = 8, 64, 128
 _CANDIDATES, _MOST_TWINS = 8, 3
 _FAR = 10.0
 _MOST_WORK = 3e10  # Evaluations times the bytes that each reads. Past this, no further round begins.
+_DEAR = 8e6  # Bytes. Beyond them, scans are few and coarse, and only a sure gain is climbed from.
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class _Rounds:
         self._search, self._crew, self._progress, self._bytes = search, crew, progress, objective.bytes
         self._calls: list[None] = []  # Threads can append safely, but not add.
         self._evaluate = objective.checked(self._check)
+        self._is_dear = objective.bytes > _DEAR
+        self._improve = functools.partial(scans.improve, self._evaluate, search.ranges, self._is_dear)
         self._ends: list[Point] = []
         self._scanned: list[tuple[float, Point]] = []
         """The height of each peak that was scanned, and where that led."""
@@ -139,7 +142,7 @@ class _Rounds:
         new.sort(key=lambda end: -end.value)
         for some in (new[:1], new[1:]):
             done = [peak.value for _, peak in self._scanned]
-            improve = functools.partial(scans.improve, self._evaluate, self._search.ranges, done=done)
+            improve = functools.partial(self._improve, done=done)
             self._scanned += zip([end.value for end in some], self._each(improve, some), strict=True)
         led = (min(self._scanned, key=lambda pair: abs(pair[0] - end.value))[1] for end in ends)
         return [to if to.value > end.value + ROUGH else end for end, to in zip(ends, led, strict=True)]
@@ -159,9 +162,8 @@ class _Rounds:
 
     def _scan_best(self) -> None:
         best = max(self._ends, key=lambda end: end.value)
-        if best.value > self._thoroughly_scanned + ROUGH:
-            improve = functools.partial(scans.improve, self._evaluate, self._search.ranges, thoroughly=True)
-            (better,) = self._each(improve, [best])
+        if not self._is_dear and best.value > self._thoroughly_scanned + ROUGH:
+            (better,) = self._each(functools.partial(self._improve, thoroughly=True), [best])
             self._thoroughly_scanned = better.value
             if better is not best:
                 self._ends = [better if end.value > best.value - ROUGH else end for end in self._ends]
