@@ -54,7 +54,7 @@ def null_lists(decision: Factor, table: Table, column: str) -> Diagnostic | None
     place = table.places(nulls.to_numpy())
     message = f"a null in column `{column.strip()}` is read as listing no option ({place})"
     hint = 'write "?" where the decision was not seen, and "" or [] where nothing was chosen'
-    return Diagnostic(message, decision.cell.span, hint, "note")
+    return Diagnostic(message, decision.cell.span, hint, "warning")
 
 
 def notes_on_hidden_features(story: Story, hidden: set[str]) -> list[Diagnostic]:
