@@ -31,6 +31,7 @@ NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in np.clip(LE
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 4000, 500_000
 _KEEPS_SIZE = {"+", "-", "negate", "minimum", "maximum", "abs", "clip", "%", "if", "stack"}
 _KEEPS_SIZE |= {"sum", "mean", "min", "max", "scale", "gap", "probability", "shares"}
+_PASSES_SHIFTS = ("+", "-", "negate", "log", "if")
 
 
 class Unit(NamedTuple):
@@ -70,7 +71,8 @@ class _Analysis:
         self._known: dict[_Trust, list[tuple[Array, Array]]] = defaultdict(list)
         self._equations = [(np.zeros((3, 0), int), np.zeros((3, 0)))]
         """Three slots and their factors, whose products add up to 0."""
-        self._places: dict[int, Array] = {}
+        self._shifters: dict[Node, Node] = {}
+        """For a node whose values a weight can move all together, the argument through which it does."""
         self._nodes = [node for node in found if not _is_data(node)]
         for node in self._nodes:
             self._slots[node] = self._visit(node)
@@ -119,11 +121,16 @@ class _Analysis:
         op, args, shape = node.op, node.args, node.type.shape
         if node.type.kind is not Kind.NUMBER:
             return self._know(_Trust.RULE, self._fresh(shape))
+        if op == "spread" and args[0] in self._shifters:
+            self._shifters[node] = args[0]
         if op in ("entry", "spread", "pick"):
             return self._picked(node)
         if isinstance(node, Variable) and node.role is Role.WEIGHT:
             return self._fresh(shape)
         slots = self._fresh(shape)
+        is_scaled = op in ("*", "/") and any(arg.op == "constant" for arg in args[op == "/" :])
+        if (op in _PASSES_SHIFTS or is_scaled) and (inner := next(filter(self._can_shift, args), None)):
+            self._shifters[node] = inner
         if op == "stack":
             for at, arg in enumerate(args):
                 self._equate(slots[at], align(self._term(arg)[..., None], arg.axes, node.axes[1:])[..., 0])
@@ -143,10 +150,16 @@ class _Analysis:
                 self._know(_Trust.GUESS, self._term(arg))
         elif args:
             # `exp(raw)` is a weight on a log scale, whose size its readers decide.
-            self._know(_Trust.GUESS if _is_log_scale(node) else _Trust.RULE, slots)
+            self._know(_Trust.GUESS if self._is_log_scale(node) else _Trust.RULE, slots)
             for arg in args:
                 self._know(_Trust.GUESS if op == "log" else _Trust.RULE, self._term(arg))
         return slots
+
+    def _can_shift(self, node: Node) -> bool:
+        return node in self._shifters or _is_weight(node)
+
+    def _is_log_scale(self, node: Node) -> bool:
+        return node.op in ("exp", "softplus") and self._can_shift(node.args[0])
 
     def _picked(self, node: Node) -> Array:
         """Entries that data or a state chooses between have one size."""
@@ -173,9 +186,13 @@ class _Analysis:
             sizes[weight] = np.exp(self._logs[slots])
             usual = abs(np.broadcast_to(weight.prior.centre(*weight.parameters), slots.shape))
             self._settle(slots.ravel(), np.log(np.where(usual > 0, usual, 1.0)).ravel())
+        self._places, self._rows = [LEVELS * np.nan], np.zeros(self._count, int)
         for node in reversed(self._nodes):
             self._find_places(node)
-        return {weight: Unit(sizes[weight], self._places_of(self._slots[weight.variable])) for weight in read}
+        places = np.array(self._places)
+        return {
+            weight: Unit(sizes[weight], places[self._rows[self._slots[weight.variable]]]) for weight in read
+        }
 
     def _settle(self, slots: Array, logs: Array) -> None:
         """Fills these slots where they are empty, and then each that an equation leaves no choice about."""
@@ -191,32 +208,28 @@ class _Analysis:
             self._open, self._factors = self._open[:, left > 1], self._factors[:, left > 1]
 
     def _find_places(self, node: Node) -> None:
-        if node.op in ("+", "-"):
-            self._compare(node, 1 if node.op == "-" else -1)
-        if (
-            node.op in ("log", "-")
-            and (ratio := node.args[0]).op == "/"
-            and not any(arg.reads for arg in node.args[1:])
-        ):
-            self._compare(ratio, 1)
-        elif _is_log_scale(node):
+        op, args = node.op, node.args
+        if op in ("+", "-"):
+            self._compare(node, 1 if op == "-" else -1)
+        # As in `log(x / w)` and `x / w - 1`.
+        if op in ("log", "-") and args[0].op == "/" and not any(arg.reads for arg in args[1:]):
+            self._compare(args[0], 1)
+        if self._is_log_scale(node):
             sizes = np.exp(self._logs[self._slots[node]][..., None] + NORMAL_QUANTILES)
-            self._place(
-                node.args[0], np.log(sizes) if node.op == "exp" else sizes + np.log(-np.expm1(-sizes))
-            )
-        elif node.op == "pick":
-            table = self._term(node.args[0]) if node.args[0] in self._slots else np.zeros(0, int)
-            firsts = (
-                np.broadcast_to(_first_along_open_axes(node, table), table.shape) if table.size else table
-            )
-            for slot, first in zip(table.ravel().tolist(), firsts.ravel().tolist(), strict=True):
-                if first in self._places:
-                    self._places.setdefault(slot, self._places[first])
+            self._place(args[0], np.log(sizes) if op == "exp" else sizes + np.log(-np.expm1(-sizes)))
+        if op == "pick" and _is_weight(node):
+            slots = self._slots[args[0]]
+            firsts = np.broadcast_to(_first_along_open_axes(node, slots), slots.shape)
+            self._rows[slots] = np.where(self._rows[slots], self._rows[slots], self._rows[firsts])
 
     def _compare(self, node: Node, sign: int) -> None:
         for known, other in (node.args, node.args[::-1]):
             data = self._learned_from(known)
-            if data in self._data and data.reads and (data is known or _is_weight(other)):
+            if (
+                data in self._data
+                and data.reads
+                and (self._can_shift(other) if data is known else _is_weight(other))
+            ):
                 places = np.apply_along_axis(_quantiles, -1, sign * self._data[data])
                 self._place(other, _along(places, data, other))
 
@@ -232,22 +245,15 @@ class _Analysis:
 
     def _place(self, node: Node, places: Array) -> None:
         """Hands the quantiles that `node` should have down to the weight that shifts it."""
-        if _is_weight(node):
-            for slot, row in zip(
-                self._slots[node].ravel().tolist(), places.reshape(-1, len(LEVELS)), strict=True
-            ):
-                if np.isfinite(row).all():
-                    self._places.setdefault(slot, np.sort(row))
-        elif inner := _shifter(node):
+        while inner := self._shifters.get(node):
             constant = next((arg.detail.mean() for arg in node.args if arg.op == "constant"), 0.0)
             sign = -1 if node.op == "negate" or (node.op == "-" and inner is node.args[1]) else 1
             undone = {"log": np.exp(places), "*": places / constant, "/": places * constant}
-            self._place(inner, _along(undone.get(node.op, sign * places), node, inner))
-
-    def _places_of(self, slots: Array) -> Array:
-        nowhere = np.full(len(LEVELS), np.nan)
-        rows = [self._places.get(slot, nowhere) for slot in slots.ravel().tolist()]
-        return np.reshape(rows, (*slots.shape, len(LEVELS)))
+            node, places = inner, _along(undone.get(node.op, sign * places), node, inner)
+        for slot, row in zip(self._slots[node].ravel(), places.reshape(-1, len(LEVELS)), strict=True):
+            if np.isfinite(row).all() and not self._rows[slot]:
+                self._rows[slot] = len(self._places)
+                self._places.append(np.sort(row))
 
 
 def _sampled(dataset: Dataset, nodes: list[Node]) -> dict[Node, Array]:
@@ -290,15 +296,3 @@ def _is_weight(node: Node) -> bool:
     while node.op in ("entry", "spread", "pick"):
         node = node.args[0]
     return isinstance(node, Variable) and node.role is Role.WEIGHT
-
-
-def _shifter(node: Node) -> Node | None:
-    """The argument through which a weight can move all of `node`'s values together."""
-    is_scaled = node.op in ("*", "/") and any(arg.op == "constant" for arg in node.args[node.op == "/" :])
-    if node.op not in ("+", "-", "negate", "log", "if", "spread") and not is_scaled:
-        return None
-    return next((arg for arg in node.args if _is_weight(arg) or (arg.reads_weights and _shifter(arg))), None)
-
-
-def _is_log_scale(node: Node) -> bool:
-    return node.op in ("exp", "softplus") and (_is_weight(node.args[0]) or bool(_shifter(node.args[0])))

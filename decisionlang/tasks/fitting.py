@@ -88,12 +88,14 @@ class _Fitting:
             raise DataError.of(f"no decision is observed in {dataset.table.name}, so there is nothing to fit")
         self.likelihood = Likelihood(dataset, room=settings.room)
         self.log_density = LogDensity(self.likelihood, self.coordinates)
-        self.origin, self.unit, self.ranges = starts.ranges(
-            self.likelihood, self.coordinates, settings.method
-        )
         self.exact = settings.method == "mle" and linear_logits.solve(self.likelihood, self.coordinates)
-        self.in_units = self.coordinates if self.exact else self.coordinates.in_units(self.origin, self.unit)
+        self.in_units = self.coordinates
         """What the search and the checks move in, so that neither depends on the data's units."""
+        if not self.exact:
+            self.origin, self.unit, self.ranges = starts.ranges(
+                self.likelihood, self.coordinates, settings.method
+            )
+            self.in_units = self.coordinates.in_units(self.origin, self.unit)
         self.reported = Reported(dataset.story, self.in_units)
         self.checks = Checks(self.likelihood, self.reported)
         self.checks.notes += [note.message for note in notes_on_variety(dataset)]

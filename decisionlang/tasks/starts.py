@@ -55,7 +55,7 @@ def ranges(likelihood: Likelihood, coordinates: Coordinates, method: str) -> tup
             is_used &= is_located | (values[_ABOVE] - values[_BELOW] < abs(usual[:, 1] - usual[:, 0]))
         likely[:, span] = np.where(is_used, table, prior[:, span])
         origin[span] = np.where(is_used, table[_MIDDLE], 0.0)
-        located[span] = is_located & _is_curved(likelihood.graph.story, weight)
+        located[span] = is_located & (is_located.any() and _is_curved(likelihood.graph.story, weight))
         lines += list(np.arange(size)[span].reshape(-1, piece.labels or 1))
     is_plain = (coordinates.bounded_sides == 0) & ~np.array(
         [each.prior.log_scale for each in coordinates.owners], bool
