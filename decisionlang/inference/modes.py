@@ -90,7 +90,8 @@ def comparable(bases: list[Base], is_relabelling: Callable[[np.ndarray, np.ndarr
         twins = (home for home in homes if abs(home.point.value - base.point.value) < ROUGH)
         if matters and not any(is_relabelling(base.point.position, home.point.position) for home in twins):
             homes.append(base)
-    return homes
+    # Where chains are fewer than modes, they go to the heaviest. A tall mode may be a narrow one.
+    return sorted(homes, key=lambda home: home.log_mass is not None and home.log_mass < mass + COMPARABLE - 1)
 
 
 def _same(base: Base, mode: Base) -> bool:

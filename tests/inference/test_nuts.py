@@ -36,6 +36,7 @@ PLANAR = {
     "laplace": lambda x, centre: -jnp.sum(jnp.abs(x - centre)),
     "walled": lambda x, wall: jnp.where(x[0] > wall, -x @ x / 2, jnp.nan),
     "two peaks": lambda x, drop: jnp.logaddexp(-jnp.sum((x - 9) ** 2), -jnp.sum((x + 9) ** 2) - drop),
+    "spike": lambda x, lead: jnp.logaddexp(lead - 100 * jnp.sum((x - 9) ** 2), -jnp.sum((x + 9) ** 2)),
 }
 
 
@@ -167,6 +168,11 @@ def test_chains_start_in_each_mode_of_comparable_height(drop, homes):
     for mode, centre in zip(samples.modes, (9, -9), strict=True):
         np.testing.assert_allclose(mode.position, centre, atol=0.02)
         np.testing.assert_allclose(samples.positions[list(mode.chains)].mean(axis=1), centre, atol=0.5)
+
+
+def test_a_single_chain_starts_in_the_heavier_mode_and_not_the_taller():
+    samples = run(planar("spike", 2), [[9, 9], [-9, -9]], chains=1, draws=200)
+    assert [mode.chains for mode in samples.modes] == [(), (0,)]
 
 
 @pytest.mark.parametrize("density", [STANDARD, planar("walled", -2)])
