@@ -35,7 +35,7 @@ def standardised(columns: Array) -> Array:
     return (varying - varying.mean(axis=1, keepdims=True)) / varying.std(axis=1, keepdims=True)
 
 
-class Ridge:
+class _Ridge:
     """Residuals with each row left out in turn, under the penalty that makes them smallest."""
 
     def __init__(self, columns: Array) -> None:
@@ -70,11 +70,13 @@ def depends(feature: Array, choice: Array, given: Array, modifiers: Array, opens
     The effect may lie in the mean or in the spread. It may change its sign with one of `modifiers`, or slowly
     within the sequences that begin at `opens`.
     """
-    choice, ridge = choice[choice.std(axis=1) > 0], Ridge(given)
+    choice, ridge = choice[choice.std(axis=1) > 0], _Ridge(given)
     surprises = _unexplained(ridge, feature)
     surprises = np.vstack([surprises, _unexplained(ridge, ranks(abs(surprises)))])
     modifiers = np.vstack([np.ones(len(opens)), standardised(modifiers)])
-    needed = np.log(2 * max(len(choice) * len(surprises), 1) * (len(modifiers) + 2) / _FALSE_ALARMS)
+    # Half of the false alarms are spent on a plain effect, and the rest shared among those that change sign.
+    shares = np.append(1, np.full(len(modifiers) + 1, 1 / (len(modifiers) + 1))) / 2
+    needed = np.log(2 * max(len(choice) * len(surprises), 1) / (_FALSE_ALARMS * shares))
     for chosen, fitted in zip(choice, (choice - ridge.residuals(choice)).clip(0, 1), strict=True):
         least = min(_LEAST_CHANCE, chosen.mean() / 2, (1 - chosen.mean()) / 2)
         error, chance = chosen - fitted, fitted.clip(least, 1 - least)
@@ -85,14 +87,14 @@ def depends(feature: Array, choice: Array, given: Array, modifiers: Array, opens
             scores = weights * surprise
             for at in np.flatnonzero((scores @ error) ** 2 > needed * (scores**2 @ variance)):
                 overconfidence = max(1, weights[at] ** 2 @ error**2 / (weights[at] ** 2 @ variance))
-                if _evidence(scores[at], error, chance) > needed * overconfidence * _inflation(
+                if _evidence(scores[at], error, chance) > needed[at] * overconfidence * _inflation(
                     scores[at], error
                 ):
                     return True
     return False
 
 
-def _unexplained(ridge: Ridge, targets: Array) -> Array:
+def _unexplained(ridge: _Ridge, targets: Array) -> Array:
     """What is left of a column that the others all but settle is only the regression's own error."""
     residuals = ridge.residuals(targets)
     return residuals[residuals.var(axis=1) > _EXPLAINED * targets.var(axis=1) + 1e-12]
