@@ -53,7 +53,9 @@ class Digest:
     @property
     def settings(self) -> dict[str, Any]:
         options = {
-            name: each for name, each in self.first.options.items() if name not in ("init", "fingerprint")
+            name: each
+            for name, each in self.first.options.items()
+            if name not in ("init", "fingerprint", "draw")
         }
         return {"method": self.first.method, **options, "seed": self.first.seed}
 

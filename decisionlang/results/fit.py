@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,8 +67,14 @@ class Fit:
 
     @property
     def weights(self) -> dict[str, Any]:
-        """The point estimates, nested by option as `--weights` takes them."""
-        return {quantity.name: quantity.nested() for quantity in self.quantities if quantity.kind != "report"}
+        """The point estimates, nested by option as `--weights` takes them.
+
+        Where a posterior's medians lie outside it, they are one of its draws.
+        """
+        weights = [quantity for quantity in self.quantities if quantity.kind != "report"]
+        if draw := self.options.get("draw"):
+            weights = [replace(each, values=each.values[None, None, *draw]) for each in weights]
+        return {quantity.name: quantity.nested() for quantity in weights}
 
     def entries(self) -> list[Entry]:
         """Every fitted number: weights, then thresholds, then reports."""
@@ -118,7 +124,7 @@ class Fit:
             name = record.pop("name")
             section = "combinations" if name in formulas else "reports"
             result.setdefault(section if record["kind"] == "report" else "weights", {})[name] = record
-        return strict(result)
+        return strict(result | ({"draw": self.weights} if "draw" in self.options else {}))
 
     def to_arviz(self) -> xr.DataTree:
         """The `posterior` and `sample_stats` groups, as ArviZ takes them."""

@@ -10,7 +10,9 @@ from decisionlang.analysis.identifiability.combinations import Combination
 from decisionlang.data.weights import Values
 from decisionlang.diagnostics import nests, peaks, priors, states
 from decisionlang.diagnostics.caveats import CAVEATS
+from decisionlang.engine.draws import some_draws
 from decisionlang.engine.likelihood import Likelihood
+from decisionlang.engine.medians import COMPARED_DRAWS, better_than_medians
 from decisionlang.errors import listed
 from decisionlang.inference.density import Density
 from decisionlang.inference.optimise import Optimum
@@ -33,6 +35,8 @@ class Checks:
         self.story = likelihood.graph.story
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.stand_in: dict[str, list[int]] = {}
+        """The chain and number of a `draw`, where the medians lie outside the posterior."""
 
     def of_draws(self, positions: Array, heights: list[float], modes: list[Array]) -> list[Quantity]:
         """`positions` is [chains, draws, dimension]."""
@@ -55,7 +59,22 @@ class Checks:
         found.tell_leans(priors.leaning(found.terms, self.coordinates, flat, draws))
         found.tell_only_prior(priors.only_prior(self.coordinates, draws, spared=found.marked))
         self._check_peaks(found, heights, modes)
+        self._check_medians(found, quantities, draws, positions.shape[:2])
         return [*self._marked(found, quantities, found.equivalents()), *known.values()]
+
+    def _check_medians(
+        self, found: Findings, quantities: list[Quantity], draws: Values, shape: tuple[int, ...]
+    ) -> None:
+        medians = {
+            variable: each.point()[..., None] for variable, each in zip(draws, quantities, strict=False)
+        }
+        picked = np.linspace(0, shape[0] * shape[1] - 1, COMPARED_DRAWS).astype(int)
+        if (best := better_than_medians(found.terms.total, medians, some_draws(draws, picked))) is not None:
+            self.stand_in = {"draw": list(divmod(int(picked[best]), shape[1]))}
+            self.notes.append(
+                "the medians, taken together, lie outside the posterior, so `fit.weights` and the JSON give "
+                "one draw as weights; the saved fit has them all"
+            )
 
     def of_optima(
         self, density: Density, best: Optimum, optima: list[Optimum], is_mle: bool

@@ -98,3 +98,13 @@ def test_a_fits_json_keeps_its_verdict(converged, tmp_path, caplog):
 def test_a_draw_in_a_fits_json_stands_in_for_its_medians():
     printed = RIDGE.to_dict() | {"draw": {"a": 0, "b": 3, "c": 0}}
     assert SUM.log_likelihood({"y": [1]}, printed) == pytest.approx(np.log(special.expit(1)))
+
+
+def test_a_fit_gives_a_draw_as_its_weights_where_the_medians_fail(tmp_path):
+    model = dl.compile("""weight c, e, g ~ exponential(0.5) weight h ~ normal(0, 10)
+        decision y: bool ~ logistic(c + e + g + h)""")
+    data = {"y": np.arange(400) < 280}
+    model.fit(data, chains=2, draws=300).save(tmp_path / "fit.nc")
+    fit = dl.load_fit(tmp_path / "fit.nc")
+    for weights in (fit.weights, fit.to_dict()):
+        assert model.predict({"id": [1]}, weights)["y[true]"][0] == pytest.approx(0.7, abs=0.03)
