@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from decisionlang.analysis.linear import is_affine
+from decisionlang.analysis.linear import is_affine, only_weights
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.engine.logits import Logit, PanelLogit
 from decisionlang.engine.transforms import Piece
 from decisionlang.engine.units import LEVELS, NORMAL_QUANTILES, Unit, units
+from decisionlang.graph.nodes import Node, Role, descend
 from decisionlang.graph.story import Story, Weight
 from decisionlang.inference.ranges import Ranges
 from decisionlang.ops.library import NUMPY
@@ -40,8 +41,9 @@ def ranges(likelihood: Likelihood, coordinates: Coordinates, method: str) -> tup
     found = units(likelihood.dataset, weights)
     size, centre = coordinates.dimension, coordinates.unconstrain()
     prior, likely = np.zeros((2, len(LEVELS), size))
-    origin, located = np.zeros(size), np.zeros(size, bool)
+    origin, is_rugged = np.zeros(size), np.zeros(size, bool)
     lines: list[Array] = []
+    in_distances = _in_distances(likelihood.graph.story)
     for piece, span in coordinates.spans.items():
         weight = piece.weight
         prior[:, span] = likely[:, span] = centre[span] + NORMAL_QUANTILES[:, None] * _prior_sd(piece)
@@ -52,32 +54,24 @@ def ranges(likelihood: Likelihood, coordinates: Coordinates, method: str) -> tup
         is_used = np.isfinite(table).all(axis=0) & (table[_ABOVE] > table[_BELOW])
         if method != "mle" and _vagueness(weight) < 3 and weight.prior_name != "student_t":
             usual = piece.value(NUMPY, prior[[_BELOW, _ABOVE], span].T)
-            is_used &= is_located | (values[_ABOVE] - values[_BELOW] < abs(usual[:, 1] - usual[:, 0]))
+            # A size alone does not say where a distance is 0, so it overrules only a far vaguer prior.
+            width = (values[_ABOVE] - values[_BELOW]) * (10 if weight.variable in in_distances else 1)
+            is_used &= is_located | (width < abs(usual[:, 1] - usual[:, 0]))
         likely[:, span] = np.where(is_used, table, prior[:, span])
         origin[span] = np.where(is_used, table[_MIDDLE], 0.0)
-        located[span] = is_located & (is_located.any() and _is_curved(likelihood.graph.story, weight))
+        is_rugged[span] = is_located & (is_located.any() and _is_curved(likelihood.graph.story, weight))
+        is_rugged[span] |= weight.variable in in_distances
         lines += list(np.arange(size)[span].reshape(-1, piece.labels or 1))
-    is_plain = (coordinates.bounded_sides == 0) & ~np.array(
-        [each.prior.log_scale for each in coordinates.owners], bool
+    bounded = (coordinates.bounded_sides > 0) | np.array(
+        [w.prior.log_scale for w in coordinates.owners], bool
     )
-    origin = np.where(is_plain, likely[_MIDDLE], origin)
-    unit = np.where(is_plain, (likely[_ABOVE] - likely[_BELOW]) / 2, 1.0)
+    origin, spread = np.where(bounded, origin, likely[_MIDDLE]), (likely[_ABOVE] - likely[_BELOW]) / 2
+    unit = np.where(bounded | (spread == 0), 1.0, spread)
     tables = prior, likely, centre, _lasting(coordinates, likely[_MIDDLE])
     prior, likely, prior_centre, centre = ((each - origin) / unit for each in tables)
-    return (
-        origin,
-        unit,
-        Ranges(
-            prior,
-            likely,
-            prior_centre,
-            centre,
-            np.array([each.is_simplex for each in coordinates.owners], bool),
-            ~is_plain,
-            [line for line in lines if located[line].all()],
-            [line for line in lines if not located[line].all()],
-        ),
-    )
+    shares = np.array([weight.is_simplex for weight in coordinates.owners], bool)
+    rugged, smooth = ([line for line in lines if is_rugged[line].all() == kind] for kind in (True, False))
+    return origin, unit, Ranges(prior, likely, prior_centre, centre, shares, bounded, rugged, smooth)
 
 
 def _lasting(coordinates: Coordinates, centre: Array) -> Array:
@@ -132,6 +126,24 @@ def _unconstrained(piece: Piece, values: Array) -> Array:
     tables = np.full((len(values), piece.weight.excepted.size), np.nan)
     tables[:, piece.entries] = values
     return np.where(np.isnan(values), np.nan, np.sort([piece.unconstrain(each) for each in tables], axis=0))
+
+
+def _in_distances(story: Story) -> set[Node]:
+    """The weights in a difference from data whose sign is dropped, as in `(x / width - centre) ** 2`."""
+    roots = [factor.log_table for factor in story.factors] + [carry.source for carry in story.carries]
+    unsigned = [
+        node.args[0]
+        for node in descend(roots, lambda node: not node.reads_weights)
+        if node.op == "abs"
+        or (node.op == "*" and node.args[0] is node.args[1])
+        or (node.op == "**" and node.args[1].op == "constant" and not (node.args[1].detail % 2).any())
+    ]
+    return {
+        variable
+        for node in descend(unsigned, lambda node: node.op in ("+", "-") or not node.reads_weights)
+        if node.op in ("+", "-") and not only_weights(node)
+        for variable in node.reading(Role.WEIGHT)
+    }
 
 
 def _is_curved(story: Story, weight: Weight) -> bool:

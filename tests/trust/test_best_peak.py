@@ -52,6 +52,7 @@ def levels():
         ("normal(50, 25)", "(level - sweet)", {}),
         ("normal(50, 25)", "(level - sweet)", {"init": {"sweet": 48}, "starts": 2}),
         ("flat()", "(level - sweet)", {"starts": 1}),
+        ("uniform(0, 100)", "(level - exp(log(sweet)))", {"starts": 1}),
         ("lognormal(0, 1)", "(85 * (level / sweet - 1))", {"starts": 1}),
     ],
 )
