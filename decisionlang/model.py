@@ -61,7 +61,7 @@ class Model:
 
     `data` is a path, a pandas, Polars or Arrow table, or a dict of arrays. `weights` is a dict, a fit or
     a path to either, and `set` changes single values. `reading` is any of `where`, `score_where`, `hide`,
-    `blank` and `row_weights`.
+    `blank`, `row_weights` and `survey_weights`.
     """
 
     def __init__(self, source: Source, read: Callable[[str], str]) -> None:

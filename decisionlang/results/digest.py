@@ -53,9 +53,7 @@ class Digest:
     @property
     def settings(self) -> dict[str, Any]:
         options = {
-            name: each
-            for name, each in self.first.options.items()
-            if name not in ("init", "fingerprint", "draw")
+            name: each for name, each in self.first.options.items() if name not in ("init", "fingerprint")
         }
         return {"method": self.first.method, **options, "seed": self.first.seed}
 

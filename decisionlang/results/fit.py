@@ -44,6 +44,8 @@ class Fit:
     seed: int = 0
     incomplete: bool = False
     """Ctrl-C stopped the sampler, and these are the draws that it had made."""
+    stand_in: list[int] | None = None
+    """The chain and the number of a draw, given where the medians lie outside the posterior."""
 
     @property
     def sampled(self) -> bool:
@@ -72,8 +74,8 @@ class Fit:
         Where a posterior's medians lie outside it, they are one of its draws.
         """
         weights = [quantity for quantity in self.quantities if quantity.kind != "report"]
-        if draw := self.options.get("draw"):
-            weights = [replace(each, values=each.values[None, None, *draw]) for each in weights]
+        if self.stand_in:
+            weights = [replace(each, values=each.values[None, None, *self.stand_in]) for each in weights]
         return {quantity.name: quantity.nested() for quantity in weights}
 
     def entries(self) -> list[Entry]:
@@ -124,7 +126,7 @@ class Fit:
             name = record.pop("name")
             section = "combinations" if name in formulas else "reports"
             result.setdefault(section if record["kind"] == "report" else "weights", {})[name] = record
-        return strict(result | ({"draw": self.weights} if "draw" in self.options else {}))
+        return strict(result | ({"draw": self.weights} if self.stand_in else {}))
 
     def to_arviz(self) -> xr.DataTree:
         """The `posterior` and `sample_stats` groups, as ArviZ takes them."""

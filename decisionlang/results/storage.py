@@ -72,6 +72,7 @@ def _write_fit(node: Any, fit: Fit, data: bool) -> None:
         netcdf.write_group(node, name, group, group_attributes(fit))
     record = {name: getattr(fit, name) for name in _PLAIN_FIELDS} | {
         "incomplete": fit.incomplete,
+        "stand_in": fit.stand_in,
         # Text, because it may be infinite.
         "log_likelihood": None if fit.log_likelihood is None else repr(float(fit.log_likelihood)),
         "quantities": [_describe(each, groups["posterior"].names[each.name]) for each in fit.quantities],
@@ -189,6 +190,7 @@ def _read_fit(reader: netcdf.Reader, node: Any, record: dict[str, Any]) -> Fit:
     fit = Fit(
         **{name: record[name] for name in _PLAIN_FIELDS},
         incomplete=record.get("incomplete", False),
+        stand_in=record.get("stand_in"),
         log_likelihood=None if record["log_likelihood"] is None else float(record["log_likelihood"]),
         quantities=tuple(
             _read_quantity(array("posterior", each["variable"]), each) for each in record["quantities"]

@@ -35,8 +35,8 @@ class Checks:
         self.story = likelihood.graph.story
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self.stand_in: dict[str, list[int]] = {}
-        """The chain and number of a `draw`, where the medians lie outside the posterior."""
+        self.stand_in: list[int] | None = None
+        """As a `Fit` has it."""
 
     def of_draws(self, positions: Array, heights: list[float], modes: list[Array]) -> list[Quantity]:
         """`positions` is [chains, draws, dimension]."""
@@ -70,7 +70,7 @@ class Checks:
         }
         picked = np.linspace(0, shape[0] * shape[1] - 1, COMPARED_DRAWS).astype(int)
         if (best := better_than_medians(found.terms.total, medians, some_draws(draws, picked))) is not None:
-            self.stand_in = {"draw": list(divmod(int(picked[best]), shape[1]))}
+            self.stand_in = list(divmod(int(picked[best]), shape[1]))
             self.notes.append(
                 "the medians, taken together, lie outside the posterior, so `fit.weights` and the JSON give "
                 "one draw as weights; the saved fit has them all"

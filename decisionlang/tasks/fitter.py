@@ -116,7 +116,7 @@ class Fitter:
             wanted = f"{request.chains} of {request.draws:,}"
             result.warnings.insert(0, f"interrupted: this fit is incomplete, with {kept} and not {wanted}")
         result.sources, result.seed = dict(self.sources), seed
-        result.options |= self.options(start) | {"fingerprint": fingerprint(dataset)}
+        result.options = self.options(start) | {"fingerprint": fingerprint(dataset)}
         return result
 
     def options(self, start: Any) -> dict[str, Any]:

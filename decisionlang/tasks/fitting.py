@@ -203,7 +203,7 @@ class _Fitting:
                 [mode.value for mode in modes],
                 [ordinary(mode.position) for mode in modes],
             ),
-            "options": self.checks.stand_in,
+            "stand_in": self.checks.stand_in,
             "sample_stats": samples.stats,
             "converged": not funnel,
             "incomplete": samples.interrupted,
