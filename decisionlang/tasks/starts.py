@@ -55,7 +55,7 @@ def ranges(likelihood: Likelihood, coordinates: Coordinates, method: str) -> tup
         if method != "mle" and _vagueness(weight) < 3 and weight.prior_name != "student_t":
             usual = piece.value(NUMPY, prior[[_BELOW, _ABOVE], span].T)
             # A size alone does not say where a distance is 0, so it overrules only a far vaguer prior.
-            width = (values[_ABOVE] - values[_BELOW]) * (10 if weight.variable in in_distances else 1)
+            width = (values[_ABOVE] - values[_BELOW]) * (1e3 if weight.variable in in_distances else 1)
             is_used &= is_located | (width < abs(usual[:, 1] - usual[:, 0]))
         likely[:, span] = np.where(is_used, table, prior[:, span])
         origin[span] = np.where(is_used, table[_MIDDLE], 0.0)
