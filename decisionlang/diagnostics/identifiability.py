@@ -10,6 +10,7 @@ import numpy as np
 from decisionlang.analysis.identifiability.combinations import echelon
 from decisionlang.diagnostics.moves import Moves
 from decisionlang.diagnostics.probing import Probe, Terms, TooManySlopes
+from decisionlang.diagnostics.ridges import truly_flat
 from decisionlang.engine.coordinates import Coordinates
 from decisionlang.engine.likelihood import Likelihood
 from decisionlang.ops.types import Array
@@ -56,6 +57,7 @@ class FlatDirections:
             # A few whole sequences have a few probabilities, which cannot show all that their rows tell.
             self.sample = self.whole = Terms(likelihood, row_by_row=True)
             self.best = self._best(position)
+        self.best.flat = truly_flat(self.best)
         self.count = _flat_count(self.best)
         self.sparse = echelon(self.best.flat.T).T
         """The flat directions, each through as few moves as can be."""
@@ -77,9 +79,12 @@ class FlatDirections:
         best, centre = self._of_any_size(position), self.coordinates.unconstrain()
         if not best.flat.size or not len(self.whole.repeats) or (self.whole.hidden and self.is_dear(best)):
             return best
-        # A separated weight has run off to where no probability feels it any more.
         if (position != centre).any():
+            # A separated weight has run off to where no probability feels it any more.
             best = min(self._of_any_size(centre), best, key=_flat_count)
+            # Beside a feature far from 0, such as a year, any jitter saturates the probabilities.
+            if best.flat.size:
+                best = min(best, Probe(self.sample, self.coordinates, self.moves, position), key=_flat_count)
         # Hidden states that are nearly alike, as in the middle of their priors, hide each other's weights.
         for start in self.coordinates.scattered(centre, _SCATTERED * bool(self.whole.hidden), self._rng):
             if best.flat.size:

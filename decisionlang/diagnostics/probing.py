@@ -27,7 +27,7 @@ _SINGULAR = 1e-11
 _LONGEST_BOUNDED_STEP = 1e-3
 _FAINT = 1e-3
 _SHORT = 1e-3
-_CANCELLED = 1e-7
+_CANCELLED = 1e-8
 _FEWEST_ROWS = 4
 _MOST_SLOPES = 100_000_000
 
@@ -54,6 +54,18 @@ class Terms:
             self._parts.append((part, np.flatnonzero(repeats)))
             counts.append(repeats[repeats > 0])
         self.repeats = np.concatenate([np.zeros(0), *counts])
+
+    @cached_property
+    def spreads(self) -> list[tuple[Array, Array]]:
+        """For each `Logit`: the size of each column, and the products of columns that have size 1."""
+        found = []
+        for logit in self.likelihood.logits:
+            spread = logit.spread()
+            sizes = np.sqrt(np.where(np.diag(spread), np.diag(spread) / logit.sites.offset.size, 1.0))[
+                :, None
+            ]
+            found.append((sizes, spread / sizes / sizes.T))
+        return found
 
     def __call__(self, weights: Values) -> Array:
         known = self.likelihood.with_memories(weights) if self._parts else weights
@@ -95,10 +107,14 @@ class Probe:
         lengths, shifts = np.linalg.norm(self.scores, axis=0), np.flatnonzero(moves.stretched)
         self.scores[:, shifts[lengths[shifts] < _CANCELLED * lengths[moves.shifts :]]] = 0.0
         self.information = self.scores.T @ self.scores
-        for logit, each in zip(logits, self.coefficients, strict=True):
-            spread = logit.spread()
-            each[:, (each * (spread @ each)).sum(axis=0) < _SINGULAR * np.diag(spread) @ each**2] = 0.0
+        for logit, (size, spread), each in zip(logits, terms.spreads, self.coefficients, strict=True):
+            apart = np.diag(spread) @ each**2
+            for at in np.flatnonzero((each * (spread @ each)).sum(axis=0) < _SINGULAR * apart):
+                # The products have lost the digits that tell a narrow ridge from none.
+                together = np.linalg.norm(np.tensordot(each[:, at] / size[:, 0], logit.sites.columns, 1))
+                each[:, at] *= together > _CANCELLED * np.sqrt(apart[at])
             self.information += each.T @ spread @ each
+            each /= size
         self.information = np.nan_to_num(self.information)
         self.silent = np.diag(self.information) == 0
         whole = self.information + priors.T @ priors
@@ -144,9 +160,10 @@ class Probe:
 
     def _felt(self, positions: Array) -> Array:
         weights, count = self.coordinates.weights(positions), positions.shape[1]
-        logits = self.terms.likelihood.logits
+        # In units of utility, since a coefficient of large prices would be lost in the rounding of 1.
         found = [
-            over_rows(each, count)[None] for logit in logits for each in logit.parameters(NUMPY, weights)
+            over_rows(logit.parameters(NUMPY, weights) * sizes, count)
+            for logit, (sizes, _) in zip(self.terms.likelihood.logits, self.terms.spreads, strict=True)
         ]
         if len(self.terms.repeats):
             found.append(np.stack([self.terms(one_draw(weights, at)) for at in range(count)], axis=1))

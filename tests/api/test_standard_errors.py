@@ -58,7 +58,7 @@ def test_robust_errors_are_clustered_by_the_outermost_key():
     assert weights["a"]["robust_sd"] is None and weights["a"]["sd"] > 0
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 2020), (1, 1e5)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 2020), (1, 1e5), (1e3, 1.7e9)])
 def test_a_features_units_and_origin_change_nothing(scale, shift):
     result, weights = fitted(LINE.format("normal(0, 0.1)"), x=X * scale + shift, y=Y)
     slope = numbers(weights, "estimate", "sd", "robust_sd")[:, 1] * scale

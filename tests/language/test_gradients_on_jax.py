@@ -141,7 +141,7 @@ def test_the_linear_form_of_a_utility_equals_the_general_one():
         dataset = inputs.read(model.story, DATA | {"one": list("caab"), "flag": [0, 1, 1, 0]})
         decision, values = (
             dataset.story.decisions[0],
-            Given(dataset.graph, weights_at(rng.normal(size=5)), None).point,
+            Given(dataset.graph, weights_at(rng.normal(size=5)), None).for_likelihood(),
         )
         fast = fastest_form(decision, dataset)
         linear += isinstance(fast, Logit)

@@ -96,6 +96,21 @@ def test_a_feature_that_is_constant_within_players_is_lost_among_their_constants
     assert fit.converged and fit.records()[0]["sd"] > 0
 
 
+@pytest.mark.parametrize("law", ["tremble(logistic(c + w * t), 0.05)", "logistic(w * (t - c))"])
+def test_a_timestamp_is_no_constant(law):
+    rng, model = (
+        np.random.default_rng(0),
+        dl.compile(f"feature t weight c, w ~ flat() decision y: bool ~ {law}"),
+    )
+    t = rng.normal(0, 1000, 300)
+    y = rng.logistic(size=300) < t / 1000
+    plain, late = (model.fit({"t": t + start, "y": y}, method="mle") for start in (0, 1.7e9))
+    assert late.converged and not late.warnings
+    assert late.summary().select("estimate", "sd").row(1) == pytest.approx(
+        plain.summary().select("estimate", "sd").row(1), 0.01
+    )
+
+
 def league(teams):
     home, away = np.nonzero(~np.eye(teams, dtype=bool))
     home, away = home.repeat(4), away.repeat(4)
