@@ -7,7 +7,9 @@ import pytest
 import xarray as xr
 from arviz_stats import summary
 from sample_fits import healthy, noise, posterior, quantity, stored_fit
+from scipy import stats
 
+import decisionlang as dl
 from decisionlang.errors import DataError
 from decisionlang.results.storage import is_saved_fit, load_fit
 
@@ -101,3 +103,15 @@ def test_a_cut_or_changed_file_is_damaged(path):
         path.write_bytes(content)
         with pytest.raises(DataError, match="is damaged"):
             load_fit(path)
+
+
+def test_an_optimum_saved_by_0_3_0_keeps_its_intervals_and_knows_what_it_cannot_answer():
+    fit = load_fit(FORMAT_1.with_name("optimum_0_3_0.nc"))
+    slope, toll, _ = fit.records()
+    assert slope["high"] - slope["estimate"] == pytest.approx(stats.norm.ppf(0.97) * slope["sd"])
+    assert (toll["caveat"], fit.options["row_weights"], fit.data.height) == ("unidentified", "w", 60)
+    model = dl.compile(fit.sources["spec"])
+    changes = (
+        model.predict(fit.data, fit, what_if=each).shares["change"][1] for each in ("toll = 5", "x += 1")
+    )
+    assert next(changes) is None and next(changes) > 0
