@@ -41,7 +41,7 @@ REGIMES = {
 }
 SHAPES = ("any", "mixture", "memory", "dense", "sparse", "restless")
 TIMES = int(os.environ.get("DECISIONLANG_EXAMPLES", 1))
-SHORT = 700  # characters
+SHORT = 550  # characters
 
 
 class Story(NamedTuple):

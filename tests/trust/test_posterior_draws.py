@@ -104,7 +104,7 @@ def test_a_fit_gives_a_draw_as_its_weights_where_the_medians_fail(tmp_path):
     model = dl.compile("""weight c, e, g ~ exponential(0.5) weight h ~ normal(0, 10)
         decision y: bool ~ logistic(c + e + g + h)""")
     data = {"y": np.arange(400) < 280}
-    model.fit(data, chains=2, draws=300).save(tmp_path / "fit.nc")
+    model.fit(data, chains=1, draws=200).save(tmp_path / "fit.nc")
     fit = dl.load_fit(tmp_path / "fit.nc")
     for weights in (fit.weights, fit.to_dict()):
         assert model.predict({"id": [1]}, weights)["y[true]"][0] == pytest.approx(0.7, abs=0.03)

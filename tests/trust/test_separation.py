@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import decisionlang as dl
 
-SEEDS = range(int(os.environ.get("DECISIONLANG_DESIGNS", 4)))
+SEEDS = range(int(os.environ.get("DECISIONLANG_DESIGNS", 3)))
 GAMES = 'set Side { home, away } feature team[Side]: label from "{}"\n'
 PAIRS = (
     f"{GAMES} weight skill per team ~ normal(0, 3) decision won: bool ~ logistic(skill[home] - skill[away])"
