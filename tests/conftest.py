@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -20,6 +21,9 @@ FAST_PATHS = (
     "linear_logits",
     "many_draws",
 )
+
+# Tracing makes millions of short-lived objects, and each full collection walks all that JAX has cached.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
