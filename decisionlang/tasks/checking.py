@@ -19,6 +19,7 @@ from decisionlang.inference.optimise import Optimum
 from decisionlang.ops.types import Array
 from decisionlang.results.quantity import Quantity
 from decisionlang.tasks.findings import Findings
+from decisionlang.tasks.given import evenly
 from decisionlang.tasks.quantities import Reported
 from decisionlang.tasks.uncertainty import Errors, Uncertainty
 
@@ -68,7 +69,7 @@ class Checks:
         medians = {
             variable: each.point()[..., None] for variable, each in zip(draws, quantities, strict=False)
         }
-        picked = np.linspace(0, shape[0] * shape[1] - 1, COMPARED_DRAWS).astype(int)
+        picked: Array = np.ravel_multi_index(evenly(shape, COMPARED_DRAWS), shape)
         if (best := better_than_medians(found.terms.total, medians, some_draws(draws, picked))) is not None:
             self.stand_in = list(divmod(int(picked[best]), shape[1]))
             self.notes.append(
@@ -117,7 +118,7 @@ class Checks:
                 "when the features separate the choices perfectly or an option is never chosen, so the "
                 f"estimate is where the search stopped. {advice} that you believe"
             )
-        if level := spread.named(found.mark_level(spread.is_level)):
+        if level := spread.named(found.mark("unidentified", spread.is_level)):
             it = "it" if len(level) == 1 else "them"
             found.warnings.append(
                 f"the data does not determine {listed(level)}: the best fit stays the same along a change of "

@@ -50,13 +50,16 @@ class Findings:
 
     @property
     def marked(self) -> list[str]:
-        return list(itertools.compress(self._names, self._by_name(self.caveats != "")))
+        return self._named(self.caveats != "")
 
-    def _mark(self, caveat: str, entries: Array) -> list[str]:
-        """Returns the weights that had no caveat before."""
+    def _named(self, entries: Array) -> list[str]:
+        return list(itertools.compress(self._names, self._by_name(entries)))
+
+    def mark(self, caveat: str, entries: Array) -> Array:
+        """Returns the entries that had no caveat before."""
         fresh = entries & (self.caveats == "")
         self.caveats[fresh] = caveat
-        return list(itertools.compress(self._names, self._by_name(fresh)))
+        return fresh
 
     def _entries(self, names: Collection[str]) -> Array:
         entries = np.zeros(len(self.caveats), bool)
@@ -72,7 +75,7 @@ class Findings:
             reads = self.flat.best.slopes(self.reported.values)[self._starts[-1] :] != 0
             named = np.isin(self.flat.moves.names, list(names))
             entries[self._starts[-1] :] = [row.any() and reports(named[row]) for row in reads]
-        return self._mark(caveat, entries & ~self.reported.fixed)
+        return self._named(self.mark(caveat, entries & ~self.reported.fixed))
 
     def _untangle(self) -> None:
         flat = self.flat
@@ -82,7 +85,7 @@ class Findings:
             self._names, self._by_name(self._involved), silent, self._relative
         )
         spared = self._entries({*self._relative} - {name for each in self.tangles for name in each.names})
-        self._mark("unidentified", self._involved.any(axis=1) & ~spared)
+        self.mark("unidentified", self._involved.any(axis=1) & ~spared)
 
     @cached_property
     def known(self) -> list[Combination]:
@@ -118,28 +121,19 @@ class Findings:
 
     def mark_separated(self, entries: Array) -> Array:
         """Returns those that it marked. Weights that all run off look tangled too, as unchosen options do."""
-        names = {*itertools.compress(self._names, self._by_name(entries))}
-        explained = [each for each in self.tangles if names.issuperset(each.names) and not each.is_relative]
-        if explained := [each for each in explained if entries[self._entries(each.names)].all()]:
+        if explained := [
+            each for each in self.tangles if not each.is_relative and entries[self._entries(each.names)].all()
+        ]:
             self.tangles = [each for each in self.tangles if each not in explained]
             self.caveats[self._entries([name for each in explained for name in each.names])] = ""
-        fresh = entries & (self.caveats == "")
-        self.caveats[fresh] = "separated"
-        return fresh
-
-    def mark_level(self, entries: Array) -> Array:
-        fresh = entries & (self.caveats == "")
-        self.caveats[fresh] = "unidentified"
-        return fresh
+        return self.mark("separated", entries)
 
     def check_separation(self, estimates: Array | None, spared: Array = np.False_) -> None:
         """`estimates` is [dimension, candidates]."""
         if not self.flat.is_checked or not (found := separation.runaways(self.flat, estimates)).size:
             return
         entries = self.flat.best.involved(self.reported.values, found).any(axis=1)
-        if names := list(
-            itertools.compress(self._names, self._by_name(self.mark_separated(entries & ~spared)))
-        ):
+        if names := self._named(self.mark_separated(entries & ~spared)):
             it, goes = ("it", "it goes") if len(names) == 1 else ("them", "they go")
             self.warnings.append(
                 f"only the prior limits {listed(names, most=30)}: the likelihood keeps rising as {goes} "
